@@ -1,0 +1,1 @@
+"""Recipes, and the path from their sources to a token store."""

@@ -1,0 +1,23 @@
+format: 1
+description: MiniLM on 2M tokens of US case law and regulatory documents.
+domain: legal
+model: sentence-transformers/all-MiniLM-L6-v2
+corpus:
+  sources:
+    - dataset: common-pile/caselaw_access_project_filtered
+      revision: 50e1961a5ed8fdddcee64c9e66e1338de8953b63
+      max_documents: 600
+    - dataset: common-pile/regulations_filtered
+      revision: 3327364490dfc7929009226ad667eceb2441d93a
+      max_documents: 100
+  heldout: 0.02
+pretrain:
+  steps: 1000
+  batch_tokens: 2048
+  max_length: 128
+  mask_rate: 0.25
+  learning_rate: 3.0e-4
+  zero_stage: 1
+  checkpoint_every: 100
+benchmarks: [policyqa_dev]
+finetune: {seeds: 3, epochs: 4, batch_size: 16, learning_rate: 2.0e-4, train_size: 1000, dev_size: 500}

@@ -1,0 +1,23 @@
+format: 1
+description: MiniLM on 2M tokens of openly licensed papers from peS2o and arXiv.
+domain: scientific
+model: sentence-transformers/all-MiniLM-L6-v2
+corpus:
+  sources:
+    - dataset: common-pile/peS2o_filtered
+      revision: 297747513bfb0ff1fbf61ddad3b03319d0f04597
+      max_documents: 300
+    - dataset: common-pile/arxiv_papers_filtered
+      revision: 033cf7f53f9b348deec868c1a5a48484f3ee9e52
+      max_documents: 50
+  heldout: 0.02
+pretrain:
+  steps: 1000
+  batch_tokens: 2048
+  max_length: 128
+  mask_rate: 0.25
+  learning_rate: 3.0e-4
+  zero_stage: 1
+  checkpoint_every: 100
+benchmarks: [scierc_ner, scicite]
+finetune: {seeds: 3, epochs: 4, batch_size: 16, learning_rate: 2.0e-4, train_size: 1000, dev_size: 500}

@@ -1,0 +1,25 @@
+format: 1
+description: ModernBERT-base on 2.6B tokens of openly licensed papers from peS2o and arXiv. Needs GPUs.
+domain: scientific
+model: answerdotai/ModernBERT-base
+corpus:
+  sources:
+    - dataset: common-pile/peS2o_filtered
+      revision: 297747513bfb0ff1fbf61ddad3b03319d0f04597
+      max_documents: 300_000
+    - dataset: common-pile/arxiv_papers_filtered
+      revision: 033cf7f53f9b348deec868c1a5a48484f3ee9e52
+      max_documents: 50_000
+  heldout: 0.001
+pretrain:
+  steps: 10_000
+  batch_tokens: 262_144
+  micro_batch_tokens: 16_384
+  max_length: 1024
+  mask_rate: 0.3  # as in ModernBERT's own pretraining
+  learning_rate: 2.0e-4
+  zero_stage: 2
+  heldout_tokens: 1_000_000
+  heldout_every: 500
+benchmarks: [scierc_ner, scierc_relations, scicite, acl_arc]
+finetune: {seeds: 5, epochs: 5, batch_size: 16, learning_rate: 5.0e-5}

@@ -1,0 +1,100 @@
+"""A model's tokenizer, reduced to what training needs and made safe for long and odd text."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+
+from sublang.errors import SublangError, first_line
+
+
+def load_tokenizer(folder: Path) -> Any:
+    """The Hugging Face tokenizer, less any truncation or padding that was saved with it."""
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        backend = tokenizer.backend_tokenizer
+    except Exception as error:  # tokenizers raises plain Exception
+        raise SublangError(
+            f"{folder}: its tokenizer could not be loaded ({first_line(error)}). Use a model with a tokenizer.json."
+        ) from None
+    backend.no_truncation()
+    backend.no_padding()
+    return tokenizer
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The special tokens around one text or a pair: `pieces[0]`, a text, `pieces[1]`, and so on."""
+
+    pieces: tuple[np.ndarray, ...]
+    piece_types: tuple[np.ndarray, ...]
+    text_types: tuple[int, ...]
+
+    @classmethod
+    def of(cls, probe: tokenizers.Encoding) -> "Frame":
+        ids, types, owners = np.array(probe.ids), np.array(probe.type_ids), probe.sequence_ids
+        texts = [[at for at, owner in enumerate(owners) if owner == text] for text in range(probe.n_sequences)]
+        edges = [0, *(edge for text in texts for edge in (text[0], text[-1] + 1)), len(ids)]
+        gaps = [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+        return cls(
+            tuple(ids[gap] for gap in gaps), tuple(types[gap] for gap in gaps), tuple(types[text[0]] for text in texts)
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pieces))
+
+    def ids(self, *texts: np.ndarray) -> np.ndarray:
+        return self._weave(self.pieces, texts)
+
+    def types(self, *texts: np.ndarray) -> np.ndarray:
+        filled = tuple(np.full(len(text), kind) for text, kind in zip(texts, self.text_types, strict=True))
+        return self._weave(self.piece_types, filled)
+
+    @staticmethod
+    def _weave(pieces: tuple[np.ndarray, ...], texts: tuple[np.ndarray, ...]) -> np.ndarray:
+        parts = [part for pair in zip(texts, pieces[1:], strict=True) for part in pair]
+        return np.concatenate([pieces[0], *parts], dtype=np.int64, casting="unsafe")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    backend: tokenizers.Tokenizer
+    size: int
+    special: np.ndarray  # [size], true at special ids
+    mask_id: int | None
+    unknown_id: int
+    single: Frame
+    pair: Frame
+
+    @classmethod
+    def load(cls, folder: Path) -> "Vocabulary":
+        tokenizer = load_tokenizer(folder)
+        backend = tokenizer.backend_tokenizer
+        # "[MASK]" or "</s>" in a document is text, not an instruction.
+        backend.encode_special_tokens = True
+        size = max(backend.get_vocab().values()) + 1
+        special = np.zeros(size, dtype=bool)
+        special[tokenizer.all_special_ids] = True
+        special[[index for index, token in backend.get_added_tokens_decoder().items() if token.special]] = True
+        unknown = tokenizer.unk_token_id if tokenizer.unk_token_id is not None else backend.encode("?").ids[-1]
+        single, pair = Frame.of(backend.encode("a")), Frame.of(backend.encode("a", "a"))
+        return cls(backend, size, special, tokenizer.mask_token_id, unknown, single, pair)
+
+    def encode(self, texts: list[str]) -> list[tokenizers.Encoding]:
+        """Whole texts, with character offsets and without special tokens."""
+        return self.backend.encode_batch(texts, add_special_tokens=False)
+
+    def encode_words(self, words: tuple[str, ...]) -> list[list[int]]:
+        """The pieces of each word. One with none, such as a zero-width space, gets the unknown token."""
+        # Byte-level vocabularies spell a word's start with its space; the others ignore it.
+        encoding = self.backend.encode([f" {word}" for word in words], is_pretokenized=True, add_special_tokens=False)
+        pieces: list[list[int]] = [[] for _ in words]
+        for piece, word in zip(encoding.ids, encoding.word_ids, strict=True):
+            if word is not None:
+                pieces[word].append(piece)
+        return [found or [self.unknown_id] for found in pieces]

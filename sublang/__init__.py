@@ -1,0 +1,16 @@
+"""Adapt a text encoder to a domain, and find out whether it helped.
+
+The public interface is the command line, the recipe keys and the names in `__all__`. Every submodule is internal.
+"""
+
+import os
+
+from sublang.errors import SublangError
+
+__all__ = ["SublangError", "__version__"]
+__version__ = "0.1.0"
+
+# MLflow reads these when it is first imported, and importing DeepSpeed imports it.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

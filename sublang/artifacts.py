@@ -1,0 +1,149 @@
+"""What a stage leaves on disk, and how a later command knows that it may reuse it."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from sublang import console
+from sublang.errors import SublangError
+
+STAGE_FORMAT = 1
+STAMP = "stage.json"
+
+
+def digest(value: Any) -> str:
+    """A short hash of anything that JSON can hold."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """A short hash of the files' contents, wherever they lie."""
+    hashes = []
+    for path in paths:
+        content = xxhash.xxh3_128()
+        with path.open("rb") as file:
+            while block := file.read(1 << 22):
+                content.update(block)
+        hashes.append(content.hexdigest())
+    return digest(hashes)
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys, as `--set` spells them."""
+    flat = {}
+    for name, value in values.items():
+        if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{name}."))
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def write_text(path: Path, content: str) -> None:
+    """Replace `path` in one move, so that no reader meets half a file."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("w", encoding="utf-8") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+    """Read a file that sublang wrote, unless a later release wrote it."""
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        version = stored["format"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise SublangError(f"{path}: missing or damaged. Restore it, or delete its folder to build it again.") from None
+    if version > newest_format:
+        raise SublangError(f"{path}: written in format {version}, and this release reads {newest_format}. Upgrade it.")
+    return stored
+
+
+def write_log(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
+def read_log(path: Path) -> list[dict[str, Any]]:
+    """The whole lines of a JSON Lines log; a killed job may have left the last one unfinished."""
+    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A folder, and everything that decides its content: settings, input fingerprints and earlier stages' keys."""
+
+    name: str
+    folder: Path
+    settings: Mapping[str, Any]
+
+    @property
+    def key(self) -> str:
+        return digest(self._decisive)
+
+    @property
+    def _decisive(self) -> dict[str, Any]:
+        # Unset values stay out, so that a release can add a setting without invalidating finished work.
+        return {name: value for name, value in flatten(self.settings).items() if value is not None}
+
+    def stamp(self) -> dict[str, Any] | None:
+        """What the folder says of itself, whichever settings it was built with."""
+        path = self.folder / STAMP
+        return read_json(path, STAGE_FORMAT) if path.exists() else None
+
+    @property
+    def finished(self) -> bool:
+        return (stamp := self.stamp()) is not None and stamp["key"] == self.key
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return read_json(self.folder / STAMP, STAGE_FORMAT)["summary"]
+
+    def changes(self) -> str:
+        """How the settings differ from those of the folder on disk."""
+        before, now = (self.stamp() or {}).get("settings", {}), self._decisive
+        return "; ".join(
+            f"its {name.removeprefix('inputs.')} changed"
+            if name.startswith("inputs.")
+            else f"{name} was {before.get(name, 'unset')} and is {now.get(name, 'unset')}"
+            for name in sorted(before.keys() | now.keys())
+            if before.get(name) != now.get(name)
+        )
+
+    def write_stamp(self, folder: Path, summary: Mapping[str, Any]) -> None:
+        stamp = {"format": STAGE_FORMAT, "key": self.key, "settings": self._decisive, "summary": summary}
+        write_json(folder / STAMP, stamp)
+
+    @contextmanager
+    def building(self) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """Yield a folder and a summary to fill. They take the stage's place only when the block succeeds."""
+        if self.stamp():
+            console.note(f"{self.name}: running again, because {self.changes()}")
+        partial, old = (self.folder.with_name(f".{self.folder.name}.{state}") for state in ("partial", "old"))
+        for leftover in (partial, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+        partial.mkdir(parents=True)
+        summary: dict[str, Any] = {}
+        try:
+            yield partial, summary
+            self.write_stamp(partial, summary)
+            if self.folder.exists():
+                self.folder.rename(old)
+            partial.rename(self.folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)

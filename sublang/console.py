@@ -1,0 +1,78 @@
+"""Notes, warnings and progress, all on standard error."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+# Where standard error is a log file, a plain line this often stands in for the bar.
+LOG_SECONDS = 30
+
+_console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+
+
+def is_main_rank() -> bool:
+    return "LOCAL_RANK" not in os.environ or os.environ.get("RANK", "0") == "0"
+
+
+def note(message: str) -> None:
+    if is_main_rank():
+        _console.print(message, soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    if is_main_rank():
+        _console.print(f"warning: {message}", style="yellow", soft_wrap=True)
+
+
+def error(message: str) -> None:
+    _console.print(f"error: {message}", style="red", soft_wrap=True)
+
+
+@contextmanager
+def progress(title: str, total: int | None, unit: str | None, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Show a bar. Call what it yields with the units just done, their tokens and a remark.
+
+    With no `unit`, progress is shown as a percentage.
+    """
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TextColumn("{task.fields[status]}", markup=False),
+        console=_console,
+        transient=True,
+        disable=not (_console.is_terminal and is_main_rank()),
+    )
+    task = bar.add_task(title, total=total, completed=done, status="")
+    began = printed = time.monotonic()
+    first, tokens_seen, status = done, 0, ""
+
+    def advance(units: int = 1, tokens: int = 0, remark: str = "") -> None:
+        nonlocal done, tokens_seen, status, printed
+        done, tokens_seen, now = done + units, tokens_seen + tokens, time.monotonic()
+        seconds = max(now - began, 1e-9)
+        count = f"{done:,}/{total:,}" if total else f"{done:,}"
+        parts = [f"{count} {unit}" if unit else f"{done / (total or 1):.0%}"]
+        if tokens_seen:
+            parts.append(f"{tokens_seen / seconds:,.0f} tokens/s")
+        if total and first < done < total:
+            parts.append(f"{timedelta(seconds=round(seconds * (total - done) / (done - first)))} left")
+        status = ", ".join([*parts, remark] if remark else parts)
+        bar.update(task, completed=done, status=status)
+        if bar.disable and now - printed >= LOG_SECONDS:
+            printed = now
+            note(f"{title}: {status}")
+
+    if not bar.disable:
+        bar.start()
+    try:
+        yield advance
+    finally:
+        if not bar.disable:
+            bar.stop()
+    if status:
+        note(f"{title}: {status}")

@@ -1,0 +1,102 @@
+"""Finding a model's files, on disk or on the hub, without importing torch."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sublang import console, files
+from sublang.artifacts import fingerprint
+from sublang.errors import SublangError, first_line
+
+_WEIGHTS = (["model*.safetensors*"], ["pytorch_model*.bin*"])
+_VOCABULARIES = ["tokenizer.json", "vocab.*", "*.model"]
+_SETTINGS = ["config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt"]
+# These number their positions from the pad id + 1, so the table holds fewer than it seems to.
+_POSITIONS_AFTER_PAD = {
+    "camembert",
+    "data2vec-text",
+    "ibert",
+    "longformer",
+    "luke",
+    "mpnet",
+    "roberta",
+    "roberta-prelayernorm",
+    "xlm-roberta",
+    "xlm-roberta-xl",
+    "xmod",
+}
+
+
+def first_position(config: dict[str, Any]) -> int:
+    return config.get("pad_token_id", 1) + 1 if config["model_type"] in _POSITIONS_AFTER_PAD else 0
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A standard Hugging Face model folder."""
+
+    name: str
+    folder: Path
+    config: dict[str, Any]
+    fingerprint: str
+
+    @property
+    def max_length(self) -> int | None:
+        """The longest sequence that the model takes, special tokens included."""
+        table = self.config.get("max_position_embeddings")
+        return table - first_position(self.config) if table and table > 0 else None
+
+    def check_length(self, length: int, key: str) -> None:
+        if self.max_length is not None and length > self.max_length:
+            raise SublangError(
+                f"{key}: {length} is more than {self.name} can take. Set it to {self.max_length} or less; "
+                "longer texts are split, not cut."
+            )
+
+
+def find_model(name: str) -> ModelFiles:
+    """A local folder, or a hub model. One that is already downloaded is used without asking the network."""
+    folder = Path(name)
+    if not folder.is_dir():
+        if folder.is_absolute():
+            raise SublangError(f"model: {name} is not a folder. Give a model folder or a hub name.")
+        folder = _download(name)
+    if lacking := _lacking(folder):
+        raise SublangError(f"model: {name} has no {lacking}. Give a folder written by `save_pretrained`.")
+    config = files.parse_json(files.text(folder / "config.json"), folder / "config.json")
+    if "model_type" not in config:
+        raise SublangError(f'{folder / "config.json"}: "model_type" is missing. Add it, as in "model_type": "bert".')
+    weights = next(found for patterns in _WEIGHTS if (found := _matching(folder, patterns)))
+    return ModelFiles(name, folder, config, fingerprint([*weights, *_matching(folder, _VOCABULARIES + _SETTINGS)]))
+
+
+def _matching(folder: Path, patterns: list[str]) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern)})
+
+
+def _lacking(folder: Path) -> str | None:
+    needs = {"config.json": ["config.json"], "weights": _WEIGHTS[0] + _WEIGHTS[1], "tokenizer": _VOCABULARIES}
+    return next((what for what, patterns in needs.items() if not _matching(folder, patterns)), None)
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    with suppress(ValueError):  # a malformed name is reported below
+        cached = try_to_load_from_cache(name, "config.json")
+        if isinstance(cached, str) and not _lacking(Path(cached).parent):
+            return Path(cached).parent
+    console.note(f"model: downloading {name}")
+    try:
+        for weights in _WEIGHTS:
+            wanted = _SETTINGS + _VOCABULARIES + weights
+            folder = Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns="*/*"))
+            if _matching(folder, weights):
+                break
+    except Exception as error:  # the hub client lets its HTTP library's errors through
+        raise SublangError(
+            f'model: "{name}" is not a folder and could not be downloaded ({first_line(error)}). '
+            "Check the name and the network, or give a local folder."
+        ) from None
+    return folder
