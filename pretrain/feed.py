@@ -1,0 +1,76 @@
+"""From the token store to this rank's micro-batches, for training and for the held-out loss."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sublang.domains.recipe import Pretrain
+from sublang.domains.store import SPLITS, open_split
+from sublang.domains.vocabulary import Vocabulary
+from sublang.errors import SublangError
+from sublang.pretrain.masking import Masker
+from sublang.pretrain.objectives.mlm import MicroBatch, collate
+from sublang.pretrain.sampler import HELDOUT, MASKS, Sampler, Sequences, deal
+from sublang.pretrain.world import World
+
+# Whatever rate a run trains with, so that the held-out losses of different runs can be compared.
+HELDOUT_MASK_RATE = 0.15
+
+
+@dataclass(frozen=True)
+class Step:
+    micro_batches: list[MicroBatch]  # this rank's
+    tokens: int  # over all ranks
+
+
+class Feed:
+    def __init__(self, store: Path, vocabulary: Vocabulary, settings: Pretrain, seed: int, world: World) -> None:
+        self.train, self._heldout = (
+            Sequences(open_split(store, name), vocabulary.single, settings.max_length) for name in SPLITS
+        )
+        self._vocabulary, self._settings, self._seed, self._world = vocabulary, settings, seed, world
+        self._masker = Masker(vocabulary, settings.mask_rate)
+        self._sampler = Sampler(self.train.lengths, settings.batch_tokens, seed)
+        self._filler = vocabulary.single.ids(np.array([vocabulary.mask_id]))
+        self.accumulation = self._passes(settings.batch_tokens)
+
+    def step(self, step: int) -> Step:
+        chosen = self._sampler.batch(step)
+        seeds = [(MASKS, self._seed, step, place) for place in range(len(chosen))]
+        micro_batches = self._deal(self.train, chosen, seeds, self._masker, self.accumulation)
+        return Step(micro_batches, int(self.train.lengths[chosen].sum()))
+
+    def heldout(self) -> list[MicroBatch]:
+        """A fixed sample of held-out sequences, each with a mask that depends on the seed and its number alone."""
+        order = np.random.default_rng([HELDOUT, self._seed]).permutation(len(self._heldout))
+        chosen = order[: np.searchsorted(np.cumsum(self._heldout.lengths[order]), self._settings.heldout_tokens) + 1]
+        seeds = [(HELDOUT, self._seed, 1, int(index)) for index in chosen]
+        passes = self._passes(int(self._heldout.lengths[chosen].sum()))
+        micro_batches = self._deal(self._heldout, chosen, seeds, Masker(self._vocabulary, HELDOUT_MASK_RATE), passes)
+        if not self._world.sum(sum(micro.targets for micro in micro_batches)):
+            raise SublangError(
+                "corpus.heldout: the held-out text is too short to hold a masked token. Raise it, or add documents."
+            )
+        return micro_batches
+
+    def _passes(self, tokens: int) -> int:
+        return math.ceil(tokens / (self._world.size * self._settings.micro_batch_tokens))
+
+    def _deal(
+        self,
+        sequences: Sequences,
+        chosen: np.ndarray,
+        seeds: list[tuple[int, int, int, int]],
+        masker: Masker,
+        passes: int,
+    ) -> list[MicroBatch]:
+        return [
+            collate(
+                [masker(sequences[chosen[place]], np.random.default_rng(seeds[place])) for place in places],
+                self._filler,
+                self._world.device,
+            )
+            for places in deal(sequences.lengths[chosen], self._world.rank, self._world.size, passes)
+        ]

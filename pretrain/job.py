@@ -1,0 +1,76 @@
+"""One rank's part in pretraining, from the base model's files to the trained weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sublang import console
+from sublang.domains.recipe import Pretrain
+from sublang.domains.vocabulary import Vocabulary
+from sublang.encoder.forward import has_fast_path
+from sublang.encoder.load import load_model
+from sublang.models import ModelFiles
+from sublang.pretrain.checkpoints import Checkpoints, Position
+from sublang.pretrain.engine import Engine
+from sublang.pretrain.feed import Feed
+from sublang.pretrain.head import fit_head, head_steps
+from sublang.pretrain.loop import Log, Mirror, train
+from sublang.pretrain.objectives.mlm import MaskedLanguageModel
+from sublang.pretrain.world import World
+
+
+@dataclass(frozen=True)
+class Job:
+    base: ModelFiles
+    tokenizer: Path
+    store: Path
+    folder: Path  # for the log and the checkpoints
+    settings: Pretrain
+    seed: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: dict[str, torch.Tensor]  # empty except on the main rank
+    facts: dict[str, Any]
+
+
+def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
+    """Train, from the last checkpoint in the job's folder if there is one."""
+    settings, vocabulary = job.settings, Vocabulary.load(job.tokenizer)
+    feed = Feed(job.store, vocabulary, settings, job.seed, world)
+    checkpoints = Checkpoints(job.folder / "checkpoints", world)
+    resuming = bool(checkpoints.whole())
+
+    torch.manual_seed(job.seed)
+    loaded = load_model(job.base, "mlm", vocabulary.size, dropout=settings.dropout)
+    if not (fast := has_fast_path(loaded.model.config)):
+        console.note(f"pretrain: {loaded.model.config.model_type} has no fast path, so it takes the stock forward")
+    if loaded.new and not resuming:
+        console.warn(
+            f"{job.base.name} has no MLM head. A new one is trained alone for {head_steps(settings)} steps first "
+            "(pretrain.head_steps); held-out loss is measured from there."
+        )
+        fit_head(loaded, feed, settings, job.seed, world)
+
+    engine = Engine(MaskedLanguageModel(loaded.model), settings, feed.accumulation, world)
+    try:
+        at = checkpoints.restore(engine) if resuming else Position()
+        if resuming:
+            console.note(f"pretrain: resuming after step {at.step}")
+        log = Log(job.folder / "metrics.jsonl", mirror, at.step, world)
+        train(engine, feed, settings, job.seed, world, checkpoints, log, at)
+        weights = engine.weights(loaded.model)
+    finally:
+        engine.close()
+    facts = {
+        "forward": "packed" if fast else "padded",
+        "precision": engine.precision,
+        "device": world.device.type,
+        "ranks": world.size,
+        "head_steps": head_steps(settings) if loaded.new else 0,
+        "epochs": settings.steps * settings.batch_tokens / int(feed.train.lengths.sum()),
+    }
+    return Trained(weights, facts)

@@ -1,0 +1,99 @@
+"""The ranks of a job: joining them, with or without a launcher, and the few things they say to each other."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+from sublang.encoder.device import pick_device
+from sublang.errors import SublangError
+
+COLLECTIVE_TIMEOUT = timedelta(minutes=30)
+# Building a corpus, which the other ranks wait for, may take far longer than any collective should.
+PREPARATION_TIMEOUT = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int
+    size: int
+    device: torch.device
+    store: dist.Store
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, value: torch.Tensor | float) -> torch.Tensor:
+        """The total over all ranks, left on the device."""
+        total = torch.as_tensor(value, dtype=torch.float64).to(self.device, copy=True)
+        if self.size > 1:
+            dist.all_reduce(total)
+        return total
+
+    def barrier(self) -> None:
+        self.sum(0).item()
+
+    def tell(self, topic: str, message: str) -> None:
+        self.store.set(f"sublang/{topic}", message)
+
+    def hear(self, topic: str) -> str:
+        self.store.wait([f"sublang/{topic}"], PREPARATION_TIMEOUT)
+        return self.store.get(f"sublang/{topic}").decode()
+
+
+@contextmanager
+def join() -> Iterator[World]:
+    """Start the process group that the launcher's variables describe, or one for this process alone."""
+    size = int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
+    rank = int(os.environ["RANK"]) if size > 1 else 0
+    local_size = int(os.environ.get("LOCAL_SIZE", 1)) if size > 1 else 1
+    address = os.environ.get("MASTER_ADDR", "127.0.0.1")
+    private = local_size == size or address == "localhost" or address.startswith("127.")
+    # Without LOCAL_RANK, DeepSpeed goes looking for MPI.
+    wanted = {"LOCAL_RANK": "0", "RANK": "0", "WORLD_SIZE": "1"}
+    if private:
+        wanted |= dict.fromkeys(
+            ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo0" if sys.platform == "darwin" else "lo"
+        )
+    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        device = pick_device()
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        elif local_size > 1 and "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(1, torch.get_num_threads() // local_size))
+        store = dist.HashStore() if size == 1 else _meet(rank, size, address, private)
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=COLLECTIVE_TIMEOUT)
+        world = World(rank, size, device, store)
+        yield world
+        world.barrier()
+    finally:
+        # After a failure the other ranks may never answer, and the launcher ends them.
+        if dist.is_initialized() and (size == 1 or sys.exception() is None):
+            dist.destroy_process_group()
+        for name in added:
+            del os.environ[name]
+
+
+def _meet(rank: int, size: int, address: str, private: bool) -> dist.Store:
+    port, listener = int(os.environ["MASTER_PORT"]), None
+    if private and not address.startswith("127."):
+        address = "127.0.0.1"
+    if rank == 0 and private:
+        # TCPStore listens on every interface, whatever address it is given, unless it is handed a bound socket.
+        try:
+            listener = socket.create_server((address, port)).detach()
+        except OSError as error:
+            raise SublangError(
+                f"{address}:{port} cannot be opened ({error.strerror}). Give the launcher another --master_port."
+            ) from None
+    return dist.TCPStore(address, port, size, rank == 0, COLLECTIVE_TIMEOUT, master_listen_fd=listener)

@@ -1,0 +1,1 @@
+"""One padding-free forward for pretraining, fine-tuning and prediction."""

@@ -1,0 +1,50 @@
+"""Sequences laid end to end, with no padding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+
+@dataclass(frozen=True)
+class Row:
+    """One sequence, and the positions in it whose output is wanted."""
+
+    ids: np.ndarray
+    read: np.ndarray
+    types: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    ids: torch.Tensor  # [tokens]
+    types: torch.Tensor  # [tokens]
+    positions: torch.Tensor  # [tokens], from 0 in each row
+    read: torch.Tensor  # [reads], indices into the tokens
+    # These stay on the host, so that laying out attention never waits for the device.
+    lengths: np.ndarray  # [rows]
+    read_counts: np.ndarray  # [rows]
+    read_positions: np.ndarray  # [reads]
+
+
+def counting(lengths: np.ndarray) -> np.ndarray:
+    """0 up to each length, end to end: [2, 3] gives [0, 1, 0, 1, 2]."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def pack(rows: Sequence[Row], device: torch.device) -> Batch:
+    lengths, read_counts = np.array([len(row.ids) for row in rows]), np.array([len(row.read) for row in rows])
+    read_positions = np.concatenate([row.read for row in rows]).astype(np.int64)
+    arrays = (
+        np.concatenate([row.ids for row in rows]),
+        np.concatenate([np.zeros_like(row.ids) if row.types is None else row.types for row in rows]),
+        counting(lengths),
+        read_positions + np.repeat(np.cumsum(lengths) - lengths, read_counts),
+    )
+    ids, types, positions, read = (on_device(array, device) for array in arrays)
+    return Batch(ids, types, positions, read, lengths, read_counts, read_positions)
+
+
+def on_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    return torch.from_numpy(array.astype(np.int64, copy=False)).to(device, non_blocking=True)

@@ -1,0 +1,83 @@
+"""Each supported architecture's layers, run over packed tokens through the stock model's own submodules.
+
+Every function returns the final hidden states at the read positions, [reads, hidden]. In the last layer nothing else
+is needed, so only keys and values are computed for the other positions. Weights are reached by calling their
+modules and never read directly: that call is what makes ZeRO-3 gather them.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import torch
+
+from sublang.encoder.attention import Layout, attend, lay_out
+from sublang.encoder.batch import Batch
+
+
+def _bert(body: Any, batch: Batch) -> torch.Tensor:
+    """BERT, RoBERTa and ELECTRA."""
+    positions = batch.positions + getattr(body.embeddings, "padding_idx", -1) + 1
+    hidden = body.embeddings(batch.ids[None], token_type_ids=batch.types[None], position_ids=positions[None])[0]
+    if hasattr(body, "embeddings_project"):
+        hidden = body.embeddings_project(hidden)
+    for layer, layout, last in _with_layouts(body.encoder.layer, batch):
+        attention, asking = layer.attention.self, hidden[batch.read] if last else hidden
+        projected = attention.query(asking), attention.key(hidden), attention.value(hidden)
+        mixed = _attend(projected, attention.num_attention_heads, layout, attention.dropout)
+        hidden = layer.feed_forward_chunk(layer.attention.output(mixed, asking))
+    return hidden
+
+
+def _distilbert(body: Any, batch: Batch) -> torch.Tensor:
+    hidden = body.embeddings(batch.ids[None], position_ids=batch.positions[None])[0]
+    for layer, layout, last in _with_layouts(body.transformer.layer, batch):
+        attention, asking = layer.attention, hidden[batch.read] if last else hidden
+        projected = attention.q_lin(asking), attention.k_lin(hidden), attention.v_lin(hidden)
+        mixed = _attend(projected, attention.n_heads, layout, attention.dropout)
+        hidden = layer.sa_layer_norm(attention.out_lin(mixed) + asking)
+        hidden = layer.output_layer_norm(layer.ffn.ff_chunk(hidden) + hidden)
+    return hidden
+
+
+def _modernbert(body: Any, batch: Batch) -> torch.Tensor:
+    from transformers.models.modernbert.modeling_modernbert import apply_rotary_pos_emb
+
+    config = body.config
+    hidden = body.embeddings(batch.ids)
+    rotations = {kind: body.rotary_emb(hidden, batch.positions[None], kind) for kind in sorted(set(config.layer_types))}
+    windows = [config.sliding_window if kind == "sliding_attention" else None for kind in config.layer_types]
+    for layer, layout, last in _with_layouts(body.layers, batch, windows):
+        attention = layer.attn
+        query, key, value = attention.Wqkv(layer.attn_norm(hidden)).unflatten(1, (3, -1, attention.head_dim)).unbind(1)
+        cos, sin = rotations[layer.attention_type]
+        query, key = apply_rotary_pos_emb(query, key, cos[0], sin[0])
+        if last:
+            query, hidden = query[batch.read], hidden[batch.read]
+        mixed = attend(query, key, value, layout, attention.attention_dropout if attention.training else 0.0)
+        hidden = hidden + attention.out_drop(attention.Wo(mixed))
+        hidden = hidden + layer.mlp(layer.mlp_norm(hidden))
+    return body.final_norm(hidden)
+
+
+def _with_layouts(
+    layers: Any, batch: Batch, windows: list[int | None] | None = None
+) -> Iterator[tuple[Any, Layout, bool]]:
+    layout = cache(lambda last, window: lay_out(batch, last, window))
+    for depth, layer in enumerate(layers):
+        last = depth == len(layers) - 1
+        yield layer, layout(last, windows[depth] if windows else None), last
+
+
+def _attend(projected: tuple[torch.Tensor, ...], heads: int, layout: Layout, dropout: torch.nn.Dropout) -> torch.Tensor:
+    query, key, value = (each.unflatten(1, (heads, -1)) for each in projected)
+    return attend(query, key, value, layout, dropout.p if dropout.training else 0.0)
+
+
+FAMILIES: dict[str, Callable[[Any, Batch], torch.Tensor]] = {
+    "bert": _bert,
+    "roberta": _bert,
+    "electra": _bert,
+    "distilbert": _distilbert,
+    "modernbert": _modernbert,
+}

@@ -1,0 +1,76 @@
+"""A stock transformers model with its head, evaluated only where the output is read."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
+
+from sublang.encoder.batch import Batch, on_device
+from sublang.encoder.dropout import replace_dropout
+from sublang.encoder.families import FAMILIES
+
+
+def has_fast_path(config: Any) -> bool:
+    return (
+        config.model_type in FAMILIES
+        and not getattr(config, "is_decoder", False)
+        and getattr(config, "position_embedding_type", "absolute") == "absolute"
+    )
+
+
+class Encoder(nn.Module):
+    """Maps a `Batch` to logits, [reads, outputs]. For a head over whole sequences, read position 0 of each row."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.fast = has_fast_path(model.config)
+        if self.fast:
+            replace_dropout(model)
+
+    def forward(self, batch: Batch) -> torch.Tensor:
+        return self._packed(batch) if self.fast else self._padded(batch)
+
+    def _packed(self, batch: Batch) -> torch.Tensor:
+        body = self.model.base_model
+        hidden = FAMILIES[self.model.config.model_type](body, batch)[:, None]
+        # Every family spells its heads differently. A shallow copy of the model whose body hands on these hidden
+        # states, as sequences of one token, runs whichever head it has by the model's own code.
+        head = copy.copy(self.model)
+        head._modules = {**self.model._modules, self.model.base_model_prefix: _Given(getattr(body, "pooler", None))}
+        present = torch.ones(hidden.shape[:2], dtype=torch.bool, device=hidden.device)
+        return _logits(head.forward(inputs_embeds=hidden, attention_mask=present)).flatten(1)
+
+    def _padded(self, batch: Batch) -> torch.Tensor:
+        device, config = batch.ids.device, self.model.config
+        row_of = on_device(np.repeat(np.arange(len(batch.lengths)), batch.lengths), device)
+
+        def padded(values: torch.Tensor, filler: int) -> torch.Tensor:
+            shape = (len(batch.lengths), int(batch.lengths.max()))
+            return values.new_full(shape, filler).index_put_((row_of, batch.positions), values)
+
+        inputs = {
+            "input_ids": padded(batch.ids, config.pad_token_id or 0),
+            "attention_mask": padded(torch.ones_like(batch.ids), 0),
+        }
+        if getattr(config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = padded(batch.types, 0)
+        logits = _logits(self.model(**inputs))
+        return logits if logits.ndim == 2 else logits[row_of[batch.read], batch.positions[batch.read]]
+
+
+class _Given(nn.Module):
+    def __init__(self, pooler: nn.Module | None) -> None:
+        super().__init__()
+        self.pooler = pooler
+
+    def forward(self, *_: Any, inputs_embeds: torch.Tensor, **__: Any) -> Any:
+        pooled = None if self.pooler is None else self.pooler(inputs_embeds)
+        return BaseModelOutputWithPoolingAndCrossAttentions(last_hidden_state=inputs_embeds, pooler_output=pooled)
+
+
+def _logits(output: Any) -> torch.Tensor:
+    return output.logits if "logits" in output else torch.stack([output.start_logits, output.end_logits], dim=-1)

@@ -1,0 +1,99 @@
+"""Loading a stock model with a given head, and knowing which of its weights are new."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+import transformers
+
+from sublang import console
+from sublang.errors import SublangError, first_line
+from sublang.models import ModelFiles
+
+Head = Literal["mlm", "token", "span", "sequence"]
+_HEADS = {
+    "mlm": ("AutoModelForMaskedLM", "MODEL_FOR_MASKED_LM_MAPPING", "masked language modelling"),
+    "token": ("AutoModelForTokenClassification", "MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING", "NER"),
+    "span": ("AutoModelForQuestionAnswering", "MODEL_FOR_QUESTION_ANSWERING_MAPPING", "extractive QA"),
+    "sequence": ("AutoModelForSequenceClassification", "MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING", "classification"),
+}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: Any
+    new: frozenset[str]  # parameters that the checkpoint did not have
+    unused: frozenset[str]  # tensors in the checkpoint that this model has no place for
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back transformers' loading reports and bars. What matters in them is checked and said here."""
+    logging = transformers.utils.logging
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_config(files: ModelFiles, head: Head) -> Any:
+    """The model's config, once it is known that its architecture can carry `head`."""
+    _, mapping, purpose = _HEADS[head]
+    try:
+        config = transformers.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise SublangError(
+            f"model: {files.name} cannot be loaded ({first_line(error)}). Use an encoder that transformers ships."
+        ) from None
+    if type(config) not in getattr(transformers, mapping):
+        raise SublangError(
+            f"model: {files.name} is a {config.model_type} model, which has no head for {purpose}. "
+            "Use an encoder such as BERT, RoBERTa or ModernBERT."
+        )
+    return config
+
+
+def load_model(
+    files: ModelFiles, head: Head, vocabulary_size: int, labels: Sequence[str] = (), dropout: float | None = None
+) -> Loaded:
+    """Load in fp32 on the CPU, whole, before any sharding. New weights are drawn from torch's global generator."""
+    config = load_config(files, head)
+    if labels:
+        config.id2label = dict(enumerate(labels))
+        config.label2id = {label: index for index, label in enumerate(labels)}
+    if hasattr(config, "classifier_pooling"):
+        config.classifier_pooling = "cls" if head == "sequence" else config.classifier_pooling
+    if dropout is not None:
+        for name, value in config.to_dict().items():
+            if "dropout" in name and type(value) in (int, float):
+                setattr(config, name, dropout)
+    with quietly():
+        try:
+            model, report = getattr(transformers, _HEADS[head][0]).from_pretrained(
+                files.folder, config=config, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True
+            )
+        except Exception as error:  # safetensors and pickle each raise their own
+            raise SublangError(
+                f"model: the weights of {files.name} cannot be read ({first_line(error)}). Copy or download them again."
+            ) from None
+        new = frozenset(report["missing_keys"]) | {name for name, *_ in report["mismatched_keys"]}
+        if lost := sorted(name for name in new if _in_body(name, model)):
+            raise SublangError(
+                f"model: {files.name} lacks {len(lost)} of its encoder's weights, such as {lost[0]}, or has them in "
+                "another shape. Check that config.json belongs to these weights."
+            )
+        if (extra := vocabulary_size - model.get_input_embeddings().num_embeddings) > 0:
+            console.warn(f"{files.name} has {extra} more tokens than embeddings. They start near the mean embedding.")
+            model.resize_token_embeddings(vocabulary_size)
+    return Loaded(model, new, frozenset(report["unexpected_keys"]))
+
+
+def _in_body(name: str, model: Any) -> bool:
+    return name.startswith(f"{model.base_model_prefix}.") and ".pooler." not in name
