@@ -1,0 +1,1 @@
+"""Benchmarks, their files, metrics and the report."""

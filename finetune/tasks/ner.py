@@ -1,0 +1,57 @@
+"""Named entities: a tag for each word, read at its first piece."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from sublang.encoder.batch import Row
+from sublang.eval.examples import Tagged
+from sublang.finetune.tasks.task import Item, Task
+from sublang.finetune.windows import windows
+
+
+class EntityRecognition(Task):
+    head = "token"
+
+    def find_labels(self, train: Sequence[Tagged]) -> list[str]:
+        kinds = sorted({tag[2:] for example in train for tag in example.tags if tag != "O"})
+        return ["O", *(f"{prefix}-{kind}" for kind in kinds for prefix in "BI")]
+
+    def encode(self, examples: Sequence[Tagged], counts: Counter[str]) -> list[Item]:
+        items = []
+        for number, example in enumerate(examples):
+            pieces = self.vocabulary.encode_words(example.words)
+            firsts = np.cumsum([0, *map(len, pieces[:-1])])
+            found = list(windows(self.vocabulary, self.max_length, np.concatenate(pieces)))
+            # Each word is read once: where two windows overlap, the first half belongs to the earlier one.
+            borders = [(earlier.stop + later.start) // 2 for earlier, later in pairwise(found)]
+            owned = np.split(firsts, np.searchsorted(firsts, borders))
+            rows = tuple(Row(each.ids, own + each.shift) for each, own in zip(found, owned, strict=True) if len(own))
+            known = all(tag in self.label_ids for tag in example.tags)
+            items.append(Item(number, rows, np.array([self.label_ids[tag] for tag in example.tags]) if known else None))
+        return items
+
+    def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
+
+    def decode(self, example: Tagged, outputs: Sequence[tuple[Item, np.ndarray]]) -> list[str]:
+        """The likeliest tags that are valid IOB2 (Viterbi): an I follows only a B or an I of its type."""
+        ((_, logits),) = outputs
+        steps = np.array(
+            [
+                [0 if later[0] != "I" or earlier[2:] == later[2:] else -np.inf for later in self.labels]
+                for earlier in self.labels
+            ]
+        )
+        best, trail = steps[0] + logits[0], []
+        for word in logits[1:]:
+            paths = best[:, None] + steps
+            trail.append(paths.argmax(0))
+            best = paths.max(0) + word
+        tags = [int(best.argmax())]
+        for came_from in reversed(trail):
+            tags.append(came_from[tags[-1]])
+        return [self.labels[tag] for tag in reversed(tags)]

@@ -1,0 +1,82 @@
+"""Extractive question answering: a start and an end in each window, or its first token where it has no answer."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from sublang.domains.vocabulary import Vocabulary
+from sublang.encoder.batch import Row
+from sublang.eval.examples import Question
+from sublang.finetune.tasks.task import Item, Task
+from sublang.finetune.windows import windows
+
+
+class QuestionAnswering(Task):
+    head = "span"
+
+    def __init__(self, train: Sequence[Question], vocabulary: Vocabulary, max_length: int) -> None:
+        super().__init__(train, vocabulary, max_length)
+        self.may_abstain = any(not example.answers for example in train)
+        # No prediction is longer than the longest training answer, in characters.
+        self.longest = max((len(answer.text) for example in train for answer in example.answers), default=0)
+
+    def find_labels(self, train: Sequence[Question]) -> list[str]:
+        return ["start", "end"]
+
+    def encode(self, examples: Sequence[Question], counts: Counter[str]) -> list[Item]:
+        texts = list({example.context: None for example in examples})
+        contexts = {
+            text: (np.array(encoding.ids), np.array(encoding.offsets, dtype=np.int32).reshape(-1, 2))
+            for text, encoding in zip(texts, self.vocabulary.encode(texts), strict=True)
+        }
+        questions = self.vocabulary.encode([example.question for example in examples])
+        items = []
+        for number, (example, question) in enumerate(zip(examples, questions, strict=True)):
+            ids, spans = contexts[example.context]
+            found = list(windows(self.vocabulary, self.max_length, ids, np.array(question.ids)))
+            counts["questions_shortened"] += (
+                len(found[0].ids) < len(question) + found[0].stop + self.vocabulary.pair.size
+            )
+            answers = _answer_tokens(example, spans)
+            held = [[each for each in answers if window.start <= each[0] and each[1] < window.stop] for window in found]
+            usable = any(held) or not example.answers
+            counts["answers_in_no_window"] += not usable
+            for window, inside in zip(found, held, strict=True):
+                read = np.append(0, np.arange(window.start, window.stop) + window.shift)
+                target = np.array(inside[:1]) - window.start + 1 if inside else np.zeros((1, 2), int)
+                row = Row(window.ids, read, window.types)
+                items.append(Item(number, (row,), target if usable else None, spans[window.start : window.stop]))
+        return items
+
+    def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
+        by_window = torch.nn.utils.rnn.pad_sequence(
+            list(logits.split([item.reads for item in items])), True, -torch.inf
+        )
+        return torch.nn.functional.cross_entropy(by_window, targets, reduction="sum") / 2
+
+    def decode(self, example: Question, outputs: Sequence[tuple[Item, np.ndarray]]) -> str:
+        """The span that beats its own window's "no answer" by the most."""
+        best, text = 0.0 if self.may_abstain else -np.inf, ""
+        for item, logits in outputs:
+            if item.spans is None or not len(item.spans):
+                continue
+            (starts, ends), (lefts, rights) = (logits[1:] - logits[0]).T, item.spans.T
+            allowed = np.triu(rights[None] - lefts[:, None] <= self.longest) | np.eye(len(starts), dtype=bool)
+            margins = np.where(allowed, starts[:, None] + ends[None], -np.inf)
+            first, last = np.unravel_index(margins.argmax(), margins.shape)
+            if margins[first, last] > best:
+                best, text = margins[first, last], example.context[lefts[first] : rights[last]].strip()
+        return text
+
+
+def _answer_tokens(example: Question, spans: np.ndarray) -> list[tuple[int, int]]:
+    """The first and last token of each answer that has a place."""
+    found = []
+    for answer in example.answers:
+        if answer.start is not None:
+            start = answer.start + len(answer.text) - len(answer.text.lstrip())
+            touched = np.flatnonzero((spans[:, 1] > start) & (spans[:, 0] < start + len(answer.text.strip())))
+            found += [(int(touched[0]), int(touched[-1]))] if len(touched) else []
+    return found
