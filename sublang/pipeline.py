@@ -1,0 +1,94 @@
+"""A run from start to end: which stages, in which order, on which ranks."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sublang.artifacts import write_text
+from sublang.domains.recipe import Recipe
+from sublang.errors import SublangError
+from sublang.eval.benchmark import read_splits
+from sublang.models import find_model
+from sublang.stages.plan import Plan, claim, make_plan
+from sublang.stages.prepare import corpus_stage, tokenizer_stages
+from sublang.stages.pretraining import check_pretraining, follow, pretrain_stage
+from sublang.stages.reporting import report_stage
+from sublang.stages.scoring import Protocol, hold_contest
+from sublang.tracking import Run, Tracker, tracking_uri, versions
+
+
+def run(recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1) -> dict[str, Any] | None:
+    """Run the stages that are not finished, up to `until`. Returns the results if it got that far."""
+    uri = tracking_uri(out.parent)
+    plan = make_plan(recipe, out)
+    # Read now, so that a bad task file is not found after days of pretraining.
+    splits = [] if until else [read_splits(benchmark) for benchmark in plan.benchmarks]
+    if until in (None, "pretrain"):
+        check_pretraining(plan)
+        if ranks > 1 and not plan.pretrain.finished:
+            _pretrain_in_ranks(recipe, out, ranks)
+
+    with _opened(plan, uri) as parent:
+        corpus_stage(plan, parent)
+        if until != "corpus":
+            tokenizer_stages(plan, parent)
+        if until in (None, "pretrain"):
+            pretrain_stage(plan, parent, None)
+        if until:
+            return None
+        models = {"base": plan.base, "adapted": find_model(str(plan.pretrain.folder))}
+        protocol = Protocol(recipe.finetune, recipe.seed, out / "finetune", parent)
+        contests = [hold_contest(*each, models, protocol) for each in zip(plan.benchmarks, splits, strict=True)]
+        return report_stage(plan, contests, parent)
+
+
+def run_as_rank(recipe: Recipe, out: Path) -> None:
+    """The stages up to pretraining, as one rank under a launcher. Only the main rank prepares data and tracks."""
+    from sublang.pretrain.world import join
+
+    uri = tracking_uri(out.parent)
+    plan = make_plan(recipe, out)
+    check_pretraining(plan)
+    with join() as world:
+        if not world.is_main:
+            follow(plan, world)
+            return
+        with _opened(plan, uri) as parent:
+            corpus_stage(plan, parent)
+            tokenizer_stages(plan, parent)
+            pretrain_stage(plan, parent, world)
+
+
+@contextmanager
+def _opened(plan: Plan, uri: str) -> Iterator[Run]:
+    """Hold the run folder, and yield its parent run."""
+    recipe = plan.recipe
+    with claim(plan.out):
+        write_text(plan.out / "recipe.yaml", recipe.to_yaml())
+        tags = {
+            "domain": recipe.domain,
+            "stage": "run",
+            "recipe": recipe.name,
+            "base_model": recipe.model,
+            "seed": recipe.seed,
+        }
+        settings = recipe.model_dump() | {"versions": versions(), "fingerprints": plan.fingerprints}
+        with Tracker(uri, recipe.tracking.experiment).run(recipe.name, plan.key, tags, settings) as parent:
+            if not parent.mirrored:
+                parent.log_files(plan.out / "recipe.yaml")
+            yield parent
+
+
+def _pretrain_in_ranks(recipe: Recipe, out: Path, ranks: int) -> None:
+    from sublang.pretrain.launch import launch
+
+    with tempfile.TemporaryDirectory() as scratch:
+        resolved = Path(scratch, "recipe.yaml")
+        write_text(resolved, recipe.to_yaml())
+        status = launch(ranks, [str(resolved), "--out", str(out)])
+    if status == 2:  # a rank has explained the mistake
+        raise SystemExit(2)
+    if status:
+        raise SublangError(f"--ranks {ranks}: a rank ended with status {status}; see above. The same command resumes.")
