@@ -1,7 +1,9 @@
 """The DeepSpeed engine. Every workaround for DeepSpeed lives here."""
 
 import logging
+import os
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import cache
@@ -24,6 +26,7 @@ def _deepspeed() -> Any:
     # Its logger keeps whatever is standard output at import, and standard output is for results.
     quiet = logging.getLogger("DeepSpeed")
     quiet.addFilter(lambda record: record.levelno >= logging.ERROR)
+    warnings.filterwarnings("ignore", r"`torch\.(distributed|jit)\..*` is deprecated")  # DeepSpeed's calls, not ours
     with redirect_stdout(sys.stderr):
         import deepspeed
     # On a CPU it would compile a shared-memory op for minutes, or fail where there is no compiler. This table is the
@@ -58,6 +61,7 @@ class Engine:
         self._world, self._stage = world, settings.zero_stage
         self.precision = pick_precision(settings.precision, world.device, "pretrain.precision")
         objective.to(world.device)
+        os.environ.setdefault("LOCAL_RANK", "0")  # DeepSpeed insists on it, launcher or not
         with redirect_stdout(sys.stderr):
             # A torch optimizer, because one named in the config is compiled.
             self._engine, *_ = _deepspeed().initialize(

@@ -1,12 +1,14 @@
 """The ranks of a job: joining them, with or without a launcher, and the few things they say to each other."""
 
+import atexit
+import itertools
 import os
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache
 
 import torch
 import torch.distributed as dist
@@ -25,6 +27,7 @@ class World:
     size: int
     device: torch.device
     store: dist.Store
+    _messages: Iterator[int] = field(default_factory=itertools.count)
 
     @property
     def is_main(self) -> bool:
@@ -40,48 +43,38 @@ class World:
     def barrier(self) -> None:
         self.sum(0).item()
 
-    def tell(self, topic: str, message: str) -> None:
-        self.store.set(f"sublang/{topic}", message)
+    def tell(self, message: str) -> None:
+        """From the main rank, to the others, which `hear` it."""
+        self.store.set(f"sublang/{next(self._messages)}", message)
 
-    def hear(self, topic: str) -> str:
-        self.store.wait([f"sublang/{topic}"], PREPARATION_TIMEOUT)
-        return self.store.get(f"sublang/{topic}").decode()
+    def hear(self) -> str:
+        key = f"sublang/{next(self._messages)}"
+        self.store.wait([key], PREPARATION_TIMEOUT)
+        return self.store.get(key).decode()
 
 
-@contextmanager
-def join() -> Iterator[World]:
-    """Start the process group that the launcher's variables describe, or one for this process alone."""
+@cache
+def join() -> World:
+    """Start the process group that the launcher's variables describe, or one for this process alone.
+
+    It lasts as long as the process, because DeepSpeed keeps hold of the first group that it meets.
+    """
     size = int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
-    rank = int(os.environ["RANK"]) if size > 1 else 0
-    local_size = int(os.environ.get("LOCAL_SIZE", 1)) if size > 1 else 1
+    rank, local_size = (int(os.environ["RANK"]), int(os.environ.get("LOCAL_SIZE", 1))) if size > 1 else (0, 1)
     address = os.environ.get("MASTER_ADDR", "127.0.0.1")
-    private = local_size == size or address == "localhost" or address.startswith("127.")
-    # Without LOCAL_RANK, DeepSpeed goes looking for MPI.
-    wanted = {"LOCAL_RANK": "0", "RANK": "0", "WORLD_SIZE": "1"}
-    if private:
-        wanted |= dict.fromkeys(
-            ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo0" if sys.platform == "darwin" else "lo"
-        )
-    added = {name: value for name, value in wanted.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        device = pick_device()
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
-        elif local_size > 1 and "OMP_NUM_THREADS" not in os.environ:
-            torch.set_num_threads(max(1, torch.get_num_threads() // local_size))
-        store = dist.HashStore() if size == 1 else _meet(rank, size, address, private)
-        backend = "nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=COLLECTIVE_TIMEOUT)
-        world = World(rank, size, device, store)
-        yield world
-        world.barrier()
-    finally:
-        # After a failure the other ranks may never answer, and the launcher ends them.
-        if dist.is_initialized() and (size == 1 or sys.exception() is None):
-            dist.destroy_process_group()
-        for name in added:
-            del os.environ[name]
+    if private := local_size == size or address == "localhost" or address.startswith("127."):
+        for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+            os.environ[name] = "lo0" if sys.platform == "darwin" else "lo"
+    device = pick_device()
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    elif local_size > 1 and "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(1, torch.get_num_threads() // local_size))
+    store = dist.HashStore() if size == 1 else _meet(rank, size, address, private)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=COLLECTIVE_TIMEOUT)
+    atexit.register(dist.destroy_process_group)
+    return World(rank, size, device, store)
 
 
 def _meet(rank: int, size: int, address: str, private: bool) -> dist.Store:

@@ -51,14 +51,14 @@ def run_as_rank(recipe: Recipe, out: Path) -> None:
     uri = tracking_uri(out.parent)
     plan = make_plan(recipe, out)
     check_pretraining(plan)
-    with join() as world:
-        if not world.is_main:
-            follow(plan, world)
-            return
+    if (world := join()).is_main:
         with _opened(plan, uri) as parent:
             corpus_stage(plan, parent)
             tokenizer_stages(plan, parent)
             pretrain_stage(plan, parent, world)
+    else:
+        follow(plan, world)
+    world.barrier()
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The pretraining stage. torch is imported only when there is training to do."""
 
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,13 +39,13 @@ def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> None:
     stage, log = plan.pretrain, plan.workspace.folder / "metrics.jsonl"
     _switch_workspace(plan)
     if world:
-        world.tell("pretrain", "done" if stage.finished else "go")
+        world.tell("done" if stage.finished else "go")
     with parent.child(stage.name, stage.key, {"stage": stage.name, "model": "adapted"}, stage.settings) as run:
         if stage.finished:
             console.note("pretrain: reused")
         else:
             parent.wake()
-            _train_and_export(plan, run, world)
+            _train_and_export(plan, run)
         if not run.mirrored:
             run.log_curves(read_log(log), CURVES)
             run.log_numbers(stage.summary, "pretrain")
@@ -56,7 +55,7 @@ def follow(plan: Plan, world: "World") -> None:
     """On every other rank: wait until the data is ready, then train."""
     from sublang.pretrain.job import pretrain
 
-    if world.hear("pretrain") == "go":
+    if world.hear() == "go":
         pretrain(_job(plan), world, lambda rows: None)
 
 
@@ -69,7 +68,7 @@ def _job(plan: Plan) -> "Job":
     )
 
 
-def _train_and_export(plan: Plan, run: Run, world: "World | None") -> None:
+def _train_and_export(plan: Plan, run: Run) -> None:
     from sublang.pretrain.export import export_model
     from sublang.pretrain.job import pretrain
     from sublang.pretrain.world import join
@@ -78,8 +77,7 @@ def _train_and_export(plan: Plan, run: Run, world: "World | None") -> None:
         if not run.mirrored:
             run.log_curves(rows, CURVES)
 
-    with nullcontext(world) if world else join() as joined:
-        trained = pretrain(_job(plan), joined, mirror)
+    trained = pretrain(_job(plan), join(), mirror)
     first, *_, last = read_log(plan.workspace.folder / "metrics.jsonl")
     with plan.pretrain.building() as (folder, summary):
         export_model(trained.weights, plan.base, plan.tokenizer.folder, folder)

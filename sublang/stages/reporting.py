@@ -20,7 +20,7 @@ def report_stage(plan: Plan, contests: Sequence[Contest], parent: Run) -> dict[s
         "domain": recipe.domain,
         "base_model": recipe.model,
     }
-    results = summarise(contests) | {
+    results: dict[str, Any] = summarise(contests) | {
         "run": about | {"versions": versions(), "fingerprints": plan.fingerprints},
         "corpus": plan.corpus.summary,
         "pretrain": plan.pretrain.summary,

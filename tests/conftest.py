@@ -1,0 +1,70 @@
+import os
+import shutil
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from sublang.cli import main
+from sublang.tracking import Tracker
+from tests import tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model_of(tmp_path_factory):
+    """A tiny masked LM's folder, by family."""
+    return cache(lambda family: tiny.save_model(tmp_path_factory.mktemp(family), family))
+
+
+@pytest.fixture(scope="session")
+def bert(model_of):
+    return model_of("bert")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (folder := os.environ.get("SUBLANG_DATA")):
+        pytest.skip("needs the real benchmarks and corpora: set SUBLANG_DATA")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """An MLflow database with its schema, which takes seconds to create and none to copy."""
+    path = tmp_path_factory.mktemp("store") / "mlflow.db"
+    Tracker(f"sqlite:///{path}", "Default")
+    return path
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    for name in ("MLFLOW_TRACKING_URI", "LOCAL_RANK", "RANK", "WORLD_SIZE"):
+        monkeypatch.setenv(name, "")  # so that whatever a test sets is undone too
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def workdir(tmp_path, empty_store, monkeypatch):
+    shutil.copy(empty_store, tmp_path / "mlflow.db")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process. It must end with `status`."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert ended.value.code == status, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run

@@ -1,0 +1,100 @@
+import pytest
+
+from sublang.domains.recipe import SHIPPED, load_recipe
+from sublang.errors import SublangError
+from sublang.eval.benchmark import load_benchmarks
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return str(path)
+
+
+@pytest.mark.parametrize("domain", ["scientific", "medical", "legal"])
+def test_each_domain_has_a_full_recipe_and_a_slice_of_the_same_sources(domain):
+    full, small = load_recipe(domain), load_recipe(f"{domain}-cpu")
+    assert full.domain == small.domain == domain
+    for whole, part in zip(full.corpus.sources, small.corpus.sources, strict=True):
+        assert (part.dataset, part.revision) == (whole.dataset, whole.revision)
+        assert part.max_documents < whole.max_documents
+    assert load_benchmarks(full.benchmarks) and load_benchmarks(small.benchmarks)
+
+
+def test_extends_merges_and_paths_follow_the_file_that_holds_them(tmp_path, monkeypatch):
+    (tmp_path / "a/encoder").mkdir(parents=True)
+    parent = "extends: medical-cpu\nname: parent\nmodel: encoder\ncorpus: {sources: [{path: 'notes/*.txt'}]}\n"
+    write(tmp_path / "a/parent.yaml", parent + "pretrain: {steps: 7, learning_rate: 1e-5}")
+    child = write(tmp_path / "b/child.yaml", "extends: ../a/parent.yaml\npretrain: {steps: 9}\nbenchmarks: [own.yaml]")
+    monkeypatch.chdir(tmp_path)
+    recipe = load_recipe(child)
+    assert (recipe.name, recipe.domain, recipe.model) == ("child", "medical", str(tmp_path / "a/encoder"))
+    assert (recipe.pretrain.steps, recipe.pretrain.learning_rate, recipe.pretrain.batch_tokens) == (9, 1e-5, 2048)
+    assert [source.path for source in recipe.corpus.sources] == [str(tmp_path / "a/notes/*.txt")]
+    assert recipe.benchmarks == [str(tmp_path / "b/own.yaml")]
+
+
+def test_flags_override_and_their_paths_start_where_the_command_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assignments = ["pretrain.learning_rate=3e-5", "finetune={seeds: 1}", "benchmarks=[]", "corpus.sources.1.unit=line"]
+    recipe = load_recipe("medical-cpu", assignments, ["a/*.gz", "b.txt"])
+    assert (recipe.pretrain.learning_rate, recipe.finetune.seeds, recipe.finetune.epochs, recipe.benchmarks) == (
+        3e-5,
+        1,
+        4,
+        [],
+    )
+    sources = [(source.path, source.unit) for source in recipe.corpus.sources]
+    assert sources == [(str(tmp_path / "a/*.gz"), "file"), (str(tmp_path / "b.txt"), "line")]
+
+
+@pytest.mark.parametrize("name", [path.stem for path in SHIPPED.glob("*.yaml")])
+def test_a_resolved_recipe_reads_back_unchanged(tmp_path, name):
+    recipe = load_recipe(name)
+    assert load_recipe(write(tmp_path / "recipe.yaml", recipe.to_yaml())) == recipe
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("pretrain:\n  learnig_rate: 1", r'r.yaml:3: pretrain.learnig_rate: unknown key. Did you mean "learning_rate"'),
+        ("mask_rate: 0.2", r'r.yaml:2: mask_rate: unknown key. Did you mean "pretrain.mask_rate"'),
+        ("corpus:\n  sources:\n    - pth: x", r'r.yaml:4: corpus.sources.0.pth: unknown key. Did you mean "path"'),
+        ("pretrain: {precision: bf61}", r'"bf61" is not a choice. Did you mean "bf16"'),
+        ("pretrain: {steps: yes}", r"pretrain.steps: got True. The value should be a valid integer"),
+        ("pretrain: {zero_stage: 4}", r"pretrain.zero_stage: got 4. .* less than or equal to 3"),
+        ("pretrain: {learning_rate: .nan}", r"pretrain.learning_rate: got nan"),
+        ("pretrain: {batch_tokens: 32}", r"r.yaml:2: pretrain: batch_tokens \(32\) is less than max_length"),
+        ("pretrain: 3", r"pretrain: got 3. The value should be a block"),
+        ("corpus: {sources: [{path: a, dataset: b}]}", r"corpus.sources.0: give either"),
+        ("seed: 1\nseed: 2", r"r.yaml:3: seed is already set at .*r.yaml:2"),
+        ("seed: [1", r"r.yaml:2: not valid YAML"),
+        ("format: 2", r"format: got 2"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_place(tmp_path, text, message):
+    with pytest.raises(SublangError, match=message):
+        load_recipe(write(tmp_path / "r.yaml", f"extends: demo\n{text}"))
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("pretrain.step=3", r'--set pretrain.step=3: pretrain.step: unknown key. Did you mean "steps"'),
+        ("pretain.steps=3", r'--set pretain.steps=3: pretain: unknown key. Did you mean "pretrain"'),
+        ("pretrain.steps", "expected KEY=VALUE"),
+        ("corpus.sources.4.path=x", "corpus.sources is a list of 1"),
+        ("model.name=x", "model has no keys"),
+    ],
+)
+def test_a_wrong_assignment_is_refused(assignment, message):
+    with pytest.raises(SublangError, match=message):
+        load_recipe("demo", [assignment])
+
+
+def test_unknown_and_circular_recipes_are_refused(tmp_path):
+    with pytest.raises(SublangError, match='Did you mean "medical-cpu"'):
+        load_recipe("medicl-cpu")
+    write(tmp_path / "a.yaml", "extends: b.yaml")
+    with pytest.raises(SublangError, match=r"a.yaml:1: extends: b.yaml leads back"):
+        load_recipe(write(tmp_path / "b.yaml", "extends: a.yaml"))

@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sublang.domains.vocabulary import Vocabulary
+from sublang.encoder.attention import attend, lay_out
+from sublang.encoder.batch import Row, pack
+from sublang.encoder.dropout import dropout
+from sublang.encoder.forward import Encoder
+from sublang.encoder.load import load_model
+from sublang.errors import SublangError
+from sublang.models import find_model
+from tests import tiny
+
+CPU = torch.device("cpu")
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def load(folder, head="mlm", dropout=0.0):
+    torch.manual_seed(0)
+    labels = {"mlm": (), "span": "ab"}.get(head, "abc")
+    return load_model(find_model(str(folder)), head, 0, labels, dropout).model.to(DEVICE)
+
+
+def random_rows(head, lengths=(70, 3, 31, 64, 12, 31)):
+    random = np.random.default_rng(0)
+    rows = []
+    for length in lengths:
+        read = np.array([0]) if head == "sequence" else np.flatnonzero(random.random(length) < (length > 3) * 0.4)
+        rows.append(Row(random.integers(5, 200, length), read, (np.arange(length) > length // 2).astype(int)))
+    return rows
+
+
+def stock_logits(model, rows):
+    """Each row alone through the unchanged model: no padding and no packing."""
+    found = []
+    for row in rows:
+        inputs = {"input_ids": torch.tensor(row.ids, device=DEVICE)[None]}
+        if getattr(model.config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = torch.tensor(row.types, device=DEVICE)[None]
+        output = model(**inputs)
+        logits = output.logits if "logits" in output else torch.stack([output.start_logits, output.end_logits], -1)
+        found.append(logits if logits.ndim == 2 else logits[0, row.read])
+    return torch.cat(found)
+
+
+@pytest.mark.parametrize("head", ["mlm", "token", "span", "sequence"])
+@pytest.mark.parametrize("family", [*tiny.FAST_FAMILIES, "albert"])
+def test_loss_and_gradients_equal_the_stock_models(model_of, family, head):
+    stock, encoder, rows = (
+        load(model_of(family), head).train(),
+        Encoder(load(model_of(family), head)).train(),
+        random_rows(head),
+    )
+    assert encoder.fast == (family != "albert")
+    expected, found = stock_logits(stock, rows), encoder(pack(rows, DEVICE))
+    torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-4)
+
+    labels = torch.randint(expected.shape[1], expected.shape[:1], device=DEVICE)
+    losses = [torch.nn.functional.cross_entropy(logits, labels) for logits in (expected, found)]
+    torch.testing.assert_close(*losses)
+    for loss in losses:
+        loss.backward()
+    gradients = [{name: each.grad for name, each in model.named_parameters()} for model in (stock, encoder.model)]
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", tiny.FAST_FAMILIES)
+def test_packed_neighbours_do_not_affect_each_other(model_of, family):
+    """Pitfall 24."""
+    vocabulary, encoder = Vocabulary.load(model_of(family)), Encoder(load(model_of(family))).eval()
+
+    def logits(first):
+        ids = [vocabulary.single.ids(np.array(each.ids)) for each in vocabulary.encode([first, "Appeal denied."])]
+        return encoder(pack([Row(each, np.arange(len(each))) for each in ids], DEVICE)).split(
+            [len(each) for each in ids]
+        )
+
+    (fell, appeal), (rose, appeal_again) = logits("Fever fell."), logits("Pain and cough rose.")
+    torch.testing.assert_close(appeal, appeal_again, atol=1e-5, rtol=0)
+    assert not torch.allclose(fell[0], rose[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("family", tiny.FAST_FAMILIES)
+def test_dropout_acts_wherever_the_stock_model_has_it(model_of, family):
+    """With 5% dropout everywhere, both forwards scatter as widely around the same output."""
+    rows, spreads = random_rows("mlm", (40,)), []
+    stock, encoder = load(model_of(family), dropout=0.05), Encoder(load(model_of(family), dropout=0.05))
+    with torch.no_grad():
+        centre = stock_logits(stock.eval(), rows)
+        for forward in (lambda: stock_logits(stock.train(), rows), lambda: encoder.train()(pack(rows, DEVICE))):
+            spreads.append(float(torch.stack([(forward() - centre).square().mean() for _ in range(150)]).mean()))
+    assert spreads[1] == pytest.approx(spreads[0], rel=0.1)
+
+
+@given(
+    lengths=st.lists(st.integers(1, 60), min_size=1, max_size=6),
+    window=st.none() | st.integers(0, 9),
+    rate=st.sampled_from([0.0, 1e-9]),  # the second takes the path with dropout, and drops nothing
+)
+def test_attention_equals_one_masked_product(lengths, window, rate):
+    torch.manual_seed(0)
+    rows = [
+        Row(np.zeros(length, int), np.arange(0, length, 3) if at != 1 else np.array([]))
+        for at, length in enumerate(lengths)
+    ]
+    batch = pack(rows, CPU)
+    query, key, value = torch.randn(3, sum(lengths), 2, 4)
+    row_of = torch.repeat_interleave(torch.tensor(lengths))
+    allowed = row_of[:, None] == row_of
+    if window is not None:
+        allowed &= (batch.positions[:, None] - batch.positions).abs() <= window
+    heads = (each.transpose(0, 1) for each in (query, key, value))
+    expected = torch.nn.functional.scaled_dot_product_attention(*heads, allowed).transpose(0, 1).flatten(1)
+    torch.testing.assert_close(attend(query, key, value, lay_out(batch, False, window), rate), expected)
+    torch.testing.assert_close(
+        attend(query[batch.read], key, value, lay_out(batch, True, window), rate), expected[batch.read]
+    )
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_has_the_right_rate_scale_and_gradient_and_follows_the_seed(rate):
+    values = torch.ones(1001, 499, requires_grad=True)
+    torch.manual_seed(1)
+    first, second = dropout(values, rate), dropout(values, rate)
+    torch.manual_seed(1)
+    assert dropout(values, rate).equal(first)
+    assert float((first == 0).float().mean()) == pytest.approx(rate, abs=0.003)
+    assert float(((first == 0) & (second == 0)).float().mean()) == pytest.approx(rate**2, abs=0.003)
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=1e-4)
+    first.sum().backward()
+    assert values.grad.equal(first)
+
+
+@pytest.mark.parametrize(("pad", "limit"), [(1, 32), (3, 30)])
+def test_robertas_usable_length_follows_its_pad_id(tmp_path, pad, limit):
+    """Pitfall 25."""
+    folder = tiny.save_model(tmp_path, "roberta", max_position_embeddings=34, pad_token_id=pad)
+    files, rows = find_model(str(folder)), random_rows("mlm", (limit,))
+    files.check_length(limit, "pretrain.max_length")
+    torch.testing.assert_close(
+        Encoder(load(folder))(pack(rows, DEVICE)), stock_logits(load(folder), rows), atol=2e-5, rtol=1e-4
+    )
+    with pytest.raises(SublangError, match=f"pretrain.max_length: {limit + 1} is more .* Set it to {limit} or less"):
+        files.check_length(limit + 1, "pretrain.max_length")
+
+
+def test_a_config_that_does_not_fit_its_weights_is_refused(tmp_path):
+    config = tiny.save_model(tmp_path) / "config.json"
+    config.write_text(config.read_text().replace('"num_hidden_layers": 2', '"num_hidden_layers": 3'))
+    with pytest.raises(SublangError, match=r"lacks 16 of its encoder's weights, such as bert.encoder.layer.2"):
+        load(tmp_path)

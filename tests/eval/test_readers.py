@@ -1,0 +1,96 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sublang.errors import SublangError
+from sublang.eval.examples import Answer
+from sublang.eval.readers import read_examples
+from sublang.eval.tags import to_iob2, to_spans, to_tags
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(content, kind, name="task.txt", encoding="utf-8", **fields):
+        (tmp_path / name).write_bytes(content.encode(encoding))
+        return read_examples(tmp_path / name, kind, fields)
+
+    return run
+
+
+def test_conll_boundaries_comments_and_hash_words(read):
+    """Pitfalls 8 and 9."""
+    text = "-DOCSTART- O\n\n# a comment\n# B-CASE\n42 I-CASE\nclosed O\n-DOCSTART- -X- -X- O\nAct NN x I-LAW"
+    first, second = read(text, "ner")
+    assert (first.words, first.tags) == (("#", "42", "closed"), ("B-CASE", "I-CASE", "O"))
+    assert (second.words, second.tags) == (("Act",), ("B-LAW",))
+    assert first.group != second.group
+
+
+@pytest.mark.parametrize("tags", ["I-LAW I-LAW B-LAW", "B-LAW I-LAW B-LAW", "B-LAW E-LAW S-LAW", "B-LAW L-LAW U-LAW"])
+def test_every_scheme_gives_the_same_spans(tags):
+    """Pitfall 11."""
+    assert to_spans(tags.split()) == [(0, 2, "LAW"), (2, 3, "LAW")]
+
+
+@given(st.lists(st.sampled_from(["O", "B-a", "I-a", "B-cell-line", "I-cell-line"]), min_size=1))
+def test_spans_are_seqevals_and_survive_conversion(tags):
+    from seqeval.metrics.sequence_labeling import get_entities
+
+    assert to_spans(tags) == [(start, last + 1, kind) for kind, start, last in get_entities(tags)]
+    assert to_spans(to_iob2(tags)) == to_spans(tags)
+    assert to_tags(to_spans(tags), len(tags)) == to_iob2(to_iob2(tags))
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "message"),
+    [
+        ("the O\nliver ORGAN\n", "ner", r'task.txt:2: tag "ORGAN"'),
+        ("the O\nliver\n", "ner", r"task.txt:2: expected a word and a tag"),
+        ('{"words": ["a"], "tags": []}', "ner", r"task.txt:1: words and tags must be lists of one length"),
+        ('{"text": "a", "label": "x"}\n{"text": "b"}', "classify", r'task.txt:2: no field "label"'),
+        ('{"id": 1, "text": "a", "label": "x"}\n' * 2, "classify", r'task.txt:2: the id "1" is also at'),
+        ("text,label\na,x\nb,\n", "classify", r"task.txt:3: the label is ''"),
+        ("text,label\na, b,x\n", "classify", r"task.txt:2: 3 cells under 2 columns"),
+        ('text,label\n"a,x\nb,y\n', "classify", r"task.txt:2: the quotes do not pair up"),
+        ("sentence,category\na,x\n", "classify", r"map yours with `fields`"),
+        ("\n", "ner", "no examples"),
+    ],
+)
+def test_bad_input_is_named_with_its_line(read, content, kind, message):
+    with pytest.raises(SublangError, match=message):
+        read(content, kind)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_tables_as_spreadsheets_save_them(read, encoding, delimiter):
+    """Pitfall 17: labels are literal strings."""
+    labels = ["NA", "None", "null", "01", "1"]
+    rows = [["Export"], [], [" Sentence", "Category "], *(['"5 µg,\r\n""x"""', label] for label in labels), ["", ""]]
+    content = "\r\n".join(map(delimiter.join, rows))
+    found = read(content, "classify", "t.csv", encoding, text="sentence", label="category")
+    assert [(each.text, each.labels) for each in found] == [('5 µg,\n"x"', (label,)) for label in labels]
+
+
+@pytest.mark.parametrize(
+    ("context", "start", "placed"),
+    [
+        ("  Dose is 5 mg.", 8, 10),
+        ("Dose\r\nis 5 mg.", 8, 9),
+        ("5 mg or 5 mg", 7, 8),
+        ("5 mg or 5 mg", 99, None),
+        ("no", 0, None),
+    ],
+)
+def test_answer_offsets_are_checked_and_repaired(read, context, start, placed):
+    """Pitfall 12."""
+    qas = [{"id": 7, "question": "How much?", "answers": [{"text": "5 mg", "answer_start": start}]}]
+    squad = json.dumps({"data": [{"paragraphs": [{"context": context, "qas": qas}]}]}, indent=1)
+    flat = json.dumps(
+        {"id": 7, "question": "How much?", "context": context, "answers": {"text": ["5 mg"], "answer_start": [start]}}
+    )
+    for content in (squad, flat):
+        (question,) = read(content, "qa")
+        assert (question.id, question.context, question.answers) == ("7", context, (Answer("5 mg", placed),))

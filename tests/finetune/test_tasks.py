@@ -1,0 +1,89 @@
+"""Encoding and decoding, with logits made from the targets in place of a model's."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sublang.domains.vocabulary import Vocabulary
+from sublang.eval.examples import Answer, Labelled, Question, Tagged
+from sublang.eval.tags import to_iob2
+from sublang.finetune.tasks import TASKS
+from sublang.finetune.windows import cover
+
+
+@pytest.fixture(scope="module", params=["bert", "roberta"])
+def vocabulary(request, model_of):
+    return Vocabulary.load(model_of(request.param))
+
+
+def encode(kind, examples, vocabulary, max_length):
+    task, counts = TASKS[kind](examples, vocabulary, max_length), Counter()
+    items = task.encode(examples, counts)
+    assert max(len(row.ids) for item in items for row in item.rows) <= max_length
+    return task, items, +counts
+
+
+@given(length=st.integers(0, 300), room=st.integers(1, 40))
+def test_windows_cover_every_token(length, room):
+    """Pitfall 6."""
+    stretches = cover(length, room)
+    assert {at for start, stop in stretches for at in range(start, stop)} == set(range(length))
+    assert all(stop - start == min(room, length) for start, stop in stretches)
+
+
+@given(
+    words=st.lists(st.sampled_from(["the", "heparin", "\u200b", "x" * 40]), min_size=1, max_size=300),
+    length=st.integers(8, 64),
+)
+def test_every_word_is_read_once_at_its_first_piece(vocabulary, words, length):
+    """Pitfalls 5 and 7."""
+    example = Tagged("0", tuple(words), ("O",) * (len(words) - 1) + ("B-DRUG",))
+    task, (item,), _ = encode("ner", [example], vocabulary, length)
+    read = np.concatenate([row.ids[row.read] for row in item.rows])
+    assert read.tolist() == [pieces[0] for pieces in vocabulary.encode_words(example.words)]
+    assert task.decode(example, [(item, np.eye(3)[item.targets])]) == list(example.tags)
+
+
+@given(seed=st.integers(0, 1000))
+def test_decoded_tags_are_always_valid(vocabulary, seed):
+    example = Tagged("0", ("a",) * 12, ("B-x", "B-y", *["O"] * 10))
+    task, (item,), _ = encode("ner", [example], vocabulary, 32)
+    tags = task.decode(example, [(item, np.random.default_rng(seed).normal(size=(12, 5)))])
+    assert tuple(tags) == to_iob2(tags)
+
+
+def test_an_answer_is_found_at_every_place_in_a_long_context(vocabulary):
+    """Pitfall 13."""
+    for place in range(58):
+        before = "the " * place
+        context = before + "risk of infection" + " the" * (57 - place)
+        example = Question("0", "what?", context, (Answer("risk of infection", len(before)),))
+        task, items, counts = encode("qa", [example], vocabulary, 36)
+        assert len(items) > 2 and not counts
+        outputs = [(item, np.eye(item.reads)[item.targets[0]].T) for item in items]
+        answering = [output for output in outputs if output[0].targets.any()]
+        assert answering
+        for chosen in (outputs, *([each] for each in answering)):
+            assert task.decode(example, chosen) == "risk of infection"
+
+
+def test_long_questions_and_answers_that_fit_no_window_are_counted_and_still_predicted(vocabulary):
+    """Pitfalls 13 and 41."""
+    example = Question("0", "why " * 80, "the " * 100, (Answer("the " * 90, 0),))
+    task, items, counts = encode("qa", [example], vocabulary, 64)
+    assert counts == {"questions_shortened": 1, "answers_in_no_window": 1}
+    assert all(item.targets is None for item in items)
+    assert task.decode(example, [(item, np.zeros((item.reads, 2))) for item in items]) in ("the", "t")
+
+
+def test_a_long_text_or_pair_is_read_to_its_end_and_labels_go_by_name(vocabulary):
+    """Pitfall 15."""
+    long = "the " * 200 + "pain"
+    examples = [Labelled("0", long, ("reversed",)), Labelled("1", long, ("affirmed",), "of " * 90 + "fever")]
+    task, (single, pair), _ = encode("classify", examples, vocabulary, 32)
+    pain, fever = (each.ids[-1] for each in vocabulary.encode([" pain", " fever"]))
+    assert pain in single.rows[-1].ids and {pain, fever} <= set(pair.rows[-1].ids)
+    assert task.labels == encode("classify", examples[::-1], vocabulary, 32)[0].labels == ["affirmed", "reversed"]

@@ -1,0 +1,123 @@
+"""The real engine in this process, against plain PyTorch on the stock model."""
+
+
+import numpy as np
+import psutil
+import pytest
+import torch
+import transformers
+
+from sublang.domains.recipe import Pretrain
+from sublang.domains.vocabulary import Vocabulary
+from sublang.encoder.load import load_model
+from sublang.models import find_model
+from sublang.pretrain.engine import Engine
+from sublang.pretrain.masking import Masked, Masker
+from sublang.pretrain.objectives.mlm import MaskedLanguageModel, collate
+from sublang.pretrain.world import join
+
+FILLER = np.array([2, 4, 3])
+
+
+@pytest.fixture
+def world():
+    return join()
+
+
+def start(folder, world, accumulation, **settings):
+    model = load_model(find_model(str(folder)), "mlm", 0, dropout=0.0).model
+    settings = Pretrain(**{"precision": "fp32", **settings})
+    return Engine(MaskedLanguageModel(model), settings, accumulation, world), model
+
+
+def uneven_rows(step):
+    """Eight rows that hold 1 or 20 targets, so that a mean of means is far from the true mean."""
+    random = np.random.default_rng(step)
+    return [
+        Masked(random.integers(5, 200, 24), np.arange(count), random.integers(5, 200, count))
+        for count in [1, 1, 1, 20] * 2
+    ]
+
+
+def plain_training(folder, steps):
+    model = transformers.AutoModelForMaskedLM.from_pretrained(folder).eval()
+    groups = [
+        {"params": [each for each in model.parameters() if (each.ndim > 1) == decays], "weight_decay": 0.01 * decays}
+        for decays in (True, False)
+    ]
+    optimizer, history = torch.optim.AdamW(groups, lr=1e-3), []
+    for step in range(steps):
+        rows = uneven_rows(step)
+        labels = torch.tensor(np.array([[*row.labels, *[-100] * (24 - len(row.labels))] for row in rows]))
+        loss = model(torch.tensor(np.array([row.ids for row in rows])), labels=labels).loss
+        loss.backward()
+        history += [loss.item(), torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).item()]
+        optimizer.step()
+        optimizer.zero_grad()
+    return history, dict(model.named_parameters())
+
+
+@pytest.mark.parametrize(
+    ("family", "stage", "accumulation"),
+    [
+        *[("bert", stage, 4) for stage in range(4)],
+        *[("modernbert", 2, accumulation) for accumulation in (1, 2, 8)],
+        *[(family, 3, 2) for family in ("roberta", "distilbert", "electra", "modernbert")],
+        ("albert", 2, 2),
+    ],
+)
+def test_every_stage_and_split_matches_plain_pytorch(model_of, world, family, stage, accumulation):
+    """Pitfalls 19 and 20: losses, gradient norms and weights."""
+    engine, model = start(model_of(family), world, accumulation, zero_stage=stage)
+    history, size = [], 8 // accumulation
+    for step in range(3):
+        rows = uneven_rows(step)
+        loss, targets = engine.step(
+            [collate(rows[at : at + size], FILLER, world.device) for at in range(0, 8, size)], 1e-3
+        )
+        history += [float(loss / targets), engine.grad_norm]
+    expected_history, expected_weights = plain_training(model_of(family), 3)
+    assert history == pytest.approx(expected_history, rel=2e-5)
+    # A key's bias has no true gradient, and Adam turns the rounding noise in its place into steps.
+    weights = {
+        name: each for name, each in engine.weights(model).items() if not name.endswith(("key.bias", "k_lin.bias"))
+    }
+    torch.testing.assert_close(weights, {name: expected_weights[name] for name in weights}, atol=5e-5, rtol=0)
+    engine.close()
+
+
+@pytest.mark.parametrize("stage", [0, 2])
+def test_steps_with_no_targets_stay_finite(bert, world, stage):
+    """Pitfall 18."""
+    vocabulary = Vocabulary.load(bert)
+    engine, model = start(bert, world, 1, zero_stage=stage)
+    short, empty = (vocabulary.single.ids(np.array(each.ids)) for each in vocabulary.encode(["Stable.", ""]))
+    counts = []
+    for seed, ids in enumerate([short] * 200 + [empty]):
+        masked = Masker(vocabulary, 0.15)(ids, np.random.default_rng(seed))
+        loss, targets = engine.step([collate([masked], FILLER, world.device)], 1e-4)
+        assert np.isfinite([float(loss), engine.grad_norm]).all()
+        assert targets or loss == engine.grad_norm == 0
+        counts.append(int(targets))
+    assert 20 < counts.count(0) < 180
+    assert all(each.isfinite().all() for each in engine.weights(model).values())
+    engine.close()
+
+
+@pytest.mark.parametrize(("family", "stage"), [("bert", 0), ("bert", 1), ("modernbert", 2), ("modernbert", 3)])
+def test_bf16_follows_fp32_and_keeps_fp32_weights(model_of, world, family, stage):
+    engine, model = start(model_of(family), world, 1, zero_stage=stage, precision="bf16")
+    losses = [
+        float(torch.div(*engine.step([collate(uneven_rows(step), FILLER, world.device)], 1e-3))) for step in range(3)
+    ]
+    expected = plain_training(model_of(family), 3)[0][::2]
+    assert losses == pytest.approx(expected, abs=0.05)
+    assert losses != pytest.approx(expected, abs=1e-5)
+    assert {each.dtype for each in engine.weights(model).values()} == {torch.float32}
+    engine.close()
+
+
+def test_a_process_alone_listens_on_loopback_only(bert, world):
+    start(bert, world, 1)[0].close()
+    listening = {each.laddr.ip for each in psutil.Process().net_connections() if each.status == "LISTEN"}
+    assert listening <= {"127.0.0.1", "::1"}

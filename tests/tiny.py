@@ -1,0 +1,103 @@
+"""Small random models, with tokenizers trained on the demo corpus, and recipes around them."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import tokenizers
+import torch
+import transformers
+import yaml
+
+from sublang.artifacts import read_log
+from sublang.domains.recipe import SHIPPED
+
+DEMO = SHIPPED / "demo"
+TEXTS = [json.loads(line)["text"] for line in (DEMO / "corpus.jsonl").read_text().splitlines()]
+FAST_FAMILIES = ("bert", "roberta", "distilbert", "electra", "modernbert")
+BIN = Path(sys.executable).parent
+
+
+def wordpiece():
+    """Whole words for the common ones and letters for the rest; built by hand, as the trainer is not repeatable."""
+    words = [word for text in TEXTS for word in text.lower().replace(",", " ").replace(".", " ").split()]
+    common = sorted({word for word in words if words.count(word) > 1 and len(word) > 1})
+    letters = list("abcdefghijklmnopqrstuvwxyz0123456789")
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *".,?;[]", *letters, *(f"##{c}" for c in letters), *common]
+    return transformers.BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
+
+
+def byte_bpe():
+    trained = tokenizers.ByteLevelBPETokenizer()
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    trained.train_from_iterator(TEXTS, vocab_size=600, special_tokens=specials, show_progress=False)
+    model = json.loads(trained.to_str())["model"]
+    return transformers.RobertaTokenizer(vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]])
+
+
+def make_config(family, tokenizer, **overrides):
+    shared = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "max_position_embeddings": 130}
+    if family == "distilbert":
+        own = {"dim": 32, "hidden_dim": 48, "n_layers": 2, "n_heads": 4}
+    else:
+        own = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+    if family in ("electra", "albert"):
+        own["embedding_size"] = 16
+    if family == "modernbert":
+        first, last = tokenizer.cls_token_id, tokenizer.sep_token_id
+        own |= {"num_hidden_layers": 4, "global_attn_every_n_layers": 2, "local_attention": 8}
+        own |= {"cls_token_id": first, "bos_token_id": first, "sep_token_id": last, "eos_token_id": last}
+    # Wide initial weights make attention uneven, so that a wrong mask or position shows in the output.
+    return transformers.AutoConfig.for_model(family, **{**shared, **own, "initializer_range": 0.15, **overrides})
+
+
+def save_model(folder, family="bert", kind="AutoModelForMaskedLM", extra_tokens=(), **overrides):
+    tokenizer = byte_bpe() if family in ("roberta", "modernbert") else wordpiece()
+    torch.manual_seed(0)
+    getattr(transformers, kind).from_config(make_config(family, tokenizer, **overrides)).save_pretrained(folder)
+    tokenizer.add_tokens(list(extra_tokens))
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def write_recipe(folder, model, pretrain=None, **others):
+    training = {"steps": 4, "batch_tokens": 256, "max_length": 32, "learning_rate": 1e-3, "precision": "fp32"}
+    recipe = {
+        "model": str(model),
+        "corpus": {"sources": [{"path": str(DEMO / "corpus.jsonl")}], "heldout": 0.1},
+        "pretrain": {**training, "log_every": 1, **(pretrain or {})},
+        "finetune": {"seeds": 2, "epochs": 1, "precision": "fp32"},
+        **others,
+    }
+    path = folder / "tiny.yaml"
+    path.write_text(yaml.safe_dump(recipe))
+    return path
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def log_of(out):
+    return read_log(out / "pretrain" / "metrics.jsonl")
+
+
+def curve(out, name):
+    return [row[name] for row in log_of(out) if name in row]
+
+
+def launcher_command(ranks, *arguments):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    flags = ["--master_addr", "127.0.0.1", "--master_port", port, "--num_gpus", ranks, "--hostfile", os.devnull]
+    return [str(part) for part in (BIN / "deepspeed", *flags, "--module", *arguments)]
+
+
+def execute(command, **options):
+    done = subprocess.run([str(part) for part in command], capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-6000:]
+    return done
