@@ -154,10 +154,10 @@ def locate_yaml(name: str, shipped: Path, what: str, relative_to: Path = Path())
     raise SublangError(f"{name}: neither a file nor a shipped {what}. {suggest(Path(name).stem, names)}")
 
 
-def _sections(annotation: Any) -> list[type[Section]]:
+def sections_in(annotation: Any) -> list[type[Section]]:
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return [annotation]
-    return [section for argument in typing.get_args(annotation) for section in _sections(argument)]
+    return [section for argument in typing.get_args(annotation) for section in sections_in(argument)]
 
 
 def _explain(problem: Any, schema: type[Section]) -> str:
@@ -166,11 +166,11 @@ def _explain(problem: Any, schema: type[Section]) -> str:
         section = schema
         for part in key[:-1]:
             if isinstance(part, str):
-                section = _sections(section.model_fields[part].annotation)[0]
+                section = sections_in(section.model_fields[part].annotation)[0]
         homes = [
             f'"{name}.{key[-1]}"'
             for name, spec in schema.model_fields.items()
-            if any(key[-1] in inner.model_fields for inner in _sections(spec.annotation))
+            if any(key[-1] in inner.model_fields for inner in sections_in(spec.annotation))
         ]
         advice = suggest(key[-1], section.model_fields)
         if homes and advice.startswith("Choose"):

@@ -1,6 +1,5 @@
 """The real engine in this process, against plain PyTorch on the stock model."""
 
-
 import numpy as np
 import psutil
 import pytest

@@ -1,0 +1,33 @@
+"""Write docs/keys.md from the schemas. Run it after changing a key; a test checks that the page is current."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from sublang.config import Section, sections_in
+from sublang.domains.recipe import Recipe
+from sublang.eval.benchmark import Benchmark
+
+
+def rows(section: type[Section], prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        inner = sections_in(field.annotation)
+        if field.description:
+            default = "required" if field.is_required() else f"`{json.dumps(field.default)}`"
+            choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+            listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if len(choices) > 1 else ""
+            yield f"| `{prefix}{name}` | {default} | {field.description}{listed} |"
+        if inner:
+            yield from rows(inner[0], f"{prefix}{name}.{'N.' if get_origin(field.annotation) is list else ''}")
+
+
+def page() -> str:
+    lines = ["# Keys", "", "Generated from the schemas by `python docs/keys.py`."]
+    for title, schema in (("Recipe", Recipe), ("Benchmark file", Benchmark)):
+        lines += ["", f"## {title}", "", "| key | default | meaning |", "| --- | --- | --- |", *rows(schema)]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_suffix(".md").write_text(page(), encoding="utf-8")
