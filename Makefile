@@ -27,3 +27,5 @@ lint: $(READY)
 # CORPUS is a file, folder or glob of real text.
 speed: $(READY)
 	$(BIN)/python speed/pretraining.py '$(CORPUS)'
+	$(BIN)/python speed/corpus.py '$(CORPUS)'
+	$(BIN)/python speed/vocabulary.py '$(CORPUS)'

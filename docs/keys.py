@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from sublang.config import Section, sections_in
-from sublang.domains.recipe import Recipe
+from sublang.domains.recipe import Recipe, Source
 from sublang.eval.benchmark import Benchmark
 
 
@@ -18,7 +18,7 @@ def rows(section: type[Section], prefix: str = "") -> Iterator[str]:
             choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
             listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if len(choices) > 1 else ""
             yield f"| `{prefix}{name}` | {default} | {field.description}{listed} |"
-        if inner:
+        if inner and (inner[0] is not Source or name == "sources"):  # a source's keys are listed once
             yield from rows(inner[0], f"{prefix}{name}.{'N.' if get_origin(field.annotation) is list else ''}")
 
 

@@ -1,85 +1,128 @@
-"""The corpus folder: the kept documents, the count of what was dropped, and the held-out split."""
+"""The corpus folder: building it, pass by pass, and reading it back."""
 
 import gzip
 import json
-from array import array
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, count
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xxhash
 
-from sublang import console
-from sublang.artifacts import read_json, write_json
-from sublang.domains.recipe import Corpus
-from sublang.domains.sources import Document, read_source
+from sublang.artifacts import fingerprint, read_json, write_json, write_log
+from sublang.domains.curation import selection, shards
+from sublang.domains.curation.decontamination import Guarded
+from sublang.domains.curation.ledger import Ledger
+from sublang.domains.curation.ngrams import WordHashes
+from sublang.domains.document import Document
+from sublang.domains.executors import Executor
+from sublang.domains.recipe import Corpus, Source
+from sublang.domains.sources import divide, read_source
 from sublang.errors import SublangError
 
 CORPUS_FORMAT = 1
-SHARD_BYTES = 1 << 28
 
 
-def split_hash(text: str) -> int:
-    """Documents are held out by a hash of their text, so that copies fall on the same side in any order."""
-    return xxhash.xxh3_64_intdigest(text.encode()) >> 11  # 53 bits, which any JSON reader keeps exactly
+@dataclass(frozen=True)
+class Inputs:
+    """What a corpus needs from benchmarks and the model, which this package does not read itself."""
+
+    guarded: Mapping[str, str] = field(default_factory=dict)  # each dev or test text, and its name
+    training_text: Mapping[str, Iterable[Document]] = field(default_factory=dict)  # by a source's `benchmark`
+    save_tokenizer: Callable[[Path], None] | None = None  # writes the base's tokenizer.json, for `max_tokens`
 
 
-def build_corpus(settings: Corpus, folder: Path) -> dict[str, Any]:
-    """Write `documents/` and `stats.json` into `folder`, and return the statistics."""
-    dropped: Counter[str] = Counter()
-    hashes = array("q")
+@dataclass(frozen=True)
+class Kept:
+    id: str
+    text: str
+    source: int
+    heldout: bool
 
-    def kept() -> Iterator[Document]:
-        with console.progress("corpus", None, "documents") as advance:
-            for document in chain.from_iterable(map(read_source, settings.sources)):
-                advance()
-                if document.text.strip():
-                    hashes.append(split_hash(document.text))
-                    yield document
-                else:
-                    dropped["empty"] += 1
 
-    _write_shards(kept(), folder / "documents")
-    distinct = np.unique(hashes)
-    if len(distinct) < 2:
+def build_corpus(settings: Corpus, inputs: Inputs, folder: Path, work: Path) -> dict[str, Any]:
+    """Fill `folder` and return its statistics. With the `work` folder of an interrupted build, continue that."""
+    executor = Executor(settings, work)
+    (folder / "documents").mkdir(exist_ok=True)
+
+    def as_files(source: Source, name: str) -> Source:
+        if source.benchmark is None:
+            return source
+        write_log(work / name, ({"id": each.id, "text": each.text} for each in inputs.training_text[source.benchmark]))
+        return Source.model_validate({"path": str(work / name), "max_documents": source.max_documents})
+
+    sources = [as_files(source, f"source-{index}.jsonl") for index, source in enumerate(settings.all_sources)]
+    portions = [(index, portion) for index, source in enumerate(sources) for portion in divide(source)]
+    reading = shards.Reading(portions, work, shards.SHARD_CHARACTERS)
+    executor.run("corpus: read", reading, len(portions))
+    found, notes = reading.outcome()
+    if empty := set(range(len(sources))) - {shard.source for shard in found}:
+        source = settings.all_sources[min(empty)]
         raise SublangError(
-            f"corpus.sources: {len(distinct)} distinct documents have text, and holding one out takes two. "
-            "A text file is one document: add files, or split it with --set corpus.sources.0.unit=paragraph (or line)."
+            f"{source.path or source.dataset}: it holds no documents in a corpus format. "
+            "See what is read with `sublang inspect PATH --kind corpus`."
         )
-    bound = int(distinct[max(1, round(len(distinct) * settings.heldout))])
+
+    guarded = Guarded.of(inputs.guarded)
+    np.save(work / "guarded.npy", guarded.runs)
+    if settings.max_tokens and inputs.save_tokenizer:
+        inputs.save_tokenizer(work / "tokenizer.json")
+    passes = shards.Passes(settings, found, work, work / "tokenizer.json" if settings.max_tokens else None)
+    executor.run("corpus: clean", passes.examine, len(found))
+
+    ledger = Ledger(passes)
+    ledger.apply_revisions()
+    ledger.drop_copies()
+    ledger.drop_leaks(guarded)
+    if settings.select:
+        ledger.select(_likeness(as_files(settings.select.like, "like.jsonl"), passes, executor), settings.select.keep)
+    ledger.hold_out()
+    if settings.max_tokens:
+        ledger.keep_budget(settings.max_tokens)
+    ledger.save(folder / "dropped.jsonl")
+    executor.run("corpus: write", partial(passes.write, folder / "documents"), len(found))
+
+    cleaned: Counter[str] = Counter()
+    for task in range(len(found)):
+        cleaned.update(passes.notes(task)["cleaned"])
     stats = {
         "format": CORPUS_FORMAT,
-        "read": len(hashes) + dropped.total(),
-        "kept": len(hashes),
-        "dropped": dict(dropped),
-        "heldout": int((np.asarray(hashes) < bound).sum()),
-        "heldout_below": bound,
+        **ledger.counts(),
+        "sources": [ledger.counts(index) for index in range(len(sources))],
+        "cleaned": dict(sorted(cleaned.items())),
+        "notes": dict(sorted(notes.items())),
+        "fingerprint": fingerprint(shard_files(folder)),
     }
     write_json(folder / "stats.json", stats)
     return stats
+
+
+def _likeness(like: Source, passes: shards.Passes, executor: Executor) -> np.ndarray:
+    hasher, tasks = WordHashes(), range(len(passes.shards))
+    target = selection.count_features(hasher.of(each.text) for each in read_source(like, Counter()))
+    if not target.any():
+        raise SublangError("corpus.select.like: the sample has no words. Give some text like that you want.")
+    usual = sum(passes.arrays("features"), np.zeros_like(target))
+    np.save(passes.work / "weights.npy", selection.feature_weights(target, usual))
+    executor.run("corpus: score", passes.score, len(tasks))
+    return np.concatenate([np.load(passes.path(task, "scores.npy")) for task in tasks])
+
+
+def shard_files(folder: Path) -> list[Path]:
+    return sorted((folder / "documents").glob("*.jsonl.gz"))
+
+
+def read_shard(path: Path) -> Iterator[Kept]:
+    with gzip.open(path) as lines:
+        yield from (Kept(**json.loads(line)) for line in lines)
 
 
 def read_stats(folder: Path) -> dict[str, Any]:
     return read_json(folder / "stats.json", CORPUS_FORMAT)
 
 
-def read_corpus(folder: Path) -> Iterator[tuple[Document, bool]]:
-    """Each kept document, and whether it is held out."""
-    bound = read_stats(folder)["heldout_below"]
-    for path in sorted((folder / "documents").glob("*.jsonl.gz")):
-        with gzip.open(path) as shard:
-            for record in map(json.loads, shard):
-                yield Document(record["id"], record["text"]), split_hash(record["text"]) < bound
-
-
-def _write_shards(documents: Iterator[Document], folder: Path) -> None:
-    folder.mkdir()
-    for number, first in zip(count(), documents):
-        with gzip.GzipFile(folder / f"{number:05}.jsonl.gz", "wb", compresslevel=1, mtime=0) as shard:
-            for document in chain([first], documents):
-                shard.write(json.dumps(vars(document), ensure_ascii=False).encode() + b"\n")
-                if shard.tell() >= SHARD_BYTES:
-                    break
+def read_corpus(folder: Path) -> Iterator[Kept]:
+    read_stats(folder)
+    return (document for path in shard_files(folder) for document in read_shard(path))

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import getitem
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import yaml
 from pydantic import Field, field_validator, model_validator
@@ -16,33 +18,109 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 class Source(Section):
-    path: str | None = Field(None, min_length=1, description="A file, folder or glob of text or JSON Lines.")
+    path: str | None = Field(None, min_length=1, description="A file, folder or glob, in any corpus format.")
     dataset: str | None = Field(None, description="A hub data set or a local folder, streamed through `datasets`.")
+    benchmark: str | None = Field(None, description="A benchmark, whose training text is the source.")
+    weight: float | None = Field(None, gt=0, description="Its relative share of the tokens trained on.")
     config: str | None = Field(None, description="The data set's configuration.")
     revision: str | None = Field(None, description="The data set's commit.")
     data_files: str | None = Field(None, description="A glob that picks files within the data set.")
     split: str = Field("train", description="The data set's split.")
-    text_field: str = Field("text", description="The field that holds the text.")
+    text_field: str | list[str] = Field("text", description="The field that holds the text, or several to join.")
     id_field: str = Field("id", description="The field that holds the id. Without one, the file and line serve.")
     unit: Literal["file", "paragraph", "line"] = Field("file", description="What one document is in a text file.")
+    encoding: str | None = Field(None, description="The files' encoding, where it is not detected rightly.")
     max_documents: int | None = Field(None, gt=0, description="Read only this many documents, from the start.")
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
-        if (self.path is None) == (self.dataset is None):
-            raise ValueError("give either `path` (files) or `dataset` (a hub data set), and not both.")
-        if self.path and (self.config or self.revision or self.data_files or self.split != "train"):
+        if [self.path, self.dataset, self.benchmark].count(None) != 2:
+            raise ValueError("give either `path` (files), `dataset` (a hub data set) or `benchmark`, and only one.")
+        if not self.dataset and (self.config or self.revision or self.data_files or self.split != "train"):
             raise ValueError("`config`, `revision`, `data_files` and `split` go with `dataset`. Remove them here.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f'"{self.encoding}" is not an encoding. Use a name such as cp1252 or shift_jis.') from None
         return self
+
+
+class Clean(Section):
+    encoding: bool = Field(True, description="Repair mojibake, HTML entities, ligatures and control characters.")
+    page_furniture: bool = Field(False, description="Remove page numbers and running heads and feet.")
+    star_pagination: bool = Field(False, description="Remove a law report's `*1349` page marks.")
+    hyphenation: bool = Field(False, description="Join words that were broken at a line's end.")
+    latex: bool = Field(False, description="Turn LaTeX into plain Unicode text.")
+    references: bool = Field(False, description="Remove a closing reference list.")
+    copyright: bool = Field(False, description="Remove publishers' copyright lines.")
+    redact: list[Literal["email", "phone", "record"]] = Field(
+        [], description="Any of `email`, `phone` and `record`. No guarantee of de-identification."
+    )
+    whitespace: bool = Field(False, description="Collapse runs of spaces and of empty lines.")
+    min_characters: int = Field(0, ge=0, description="Drop shorter documents, except a benchmark's own text.")
+
+
+class Dedup(Section):
+    exact: bool = Field(True, description="Drop documents whose text, whitespace aside, came earlier.")
+    near: float | None = Field(
+        0.7, ge=0.5, le=1, description="Drop those this similar to an earlier one. `null`: none."
+    )
+
+
+class Decontaminate(Section):
+    enabled: bool = Field(True, description="Drop documents that hold the benchmarks' dev or test text.")
+    overlap: float = Field(0.5, gt=0, le=1, description="The share of an item's 13-grams that makes it a leak.")
+    boilerplate: int = Field(10, ge=2, description="A 13-gram in this many documents is no evidence of a leak.")
+
+
+class General(Section):
+    source: Source = Field(description="General text, with the keys of any source.")
+    share: float = Field(0.1, ge=0, lt=1, description="Its share of the tokens trained on. At 0 it is only measured.")
+
+
+class Select(Section):
+    like: Source = Field(description="The target sample, with the keys of any source.")
+    keep: float = Field(0.5, gt=0, le=1, description="The share of documents kept, those most like the sample.")
 
 
 class Corpus(Section):
     sources: list[Source] = Field(min_length=1, description="Where the text comes from.")
+    clean: Clean = Clean.model_validate({})
+    dedup: Dedup = Dedup.model_validate({})
+    decontaminate: Decontaminate = Decontaminate.model_validate({})
+    select: Select | None = None
+    general: General | None = None
+    max_tokens: int | None = Field(None, gt=0, description="Keep this many training tokens, by the base tokenizer.")
     heldout: float = Field(0.01, gt=0, le=0.5, description="The share of documents held out; at least one.")
+    executor: Literal["local", "slurm"] = Field("local", description="Where the shards are worked on.")
+    workers: int | None = Field(None, gt=0, description="Shards at a time. `null`: one a core, or Slurm's choice.")
+    slurm: dict[str, str | int] = Field({}, description="Options for sbatch, as in `{partition: cpu, time: 120}`.")
+
+    @property
+    def all_sources(self) -> list[Source]:
+        """Documents name their source by its place in this list. The general one is last."""
+        return [*self.sources, *([self.general.source] if self.general else [])]
+
+    @property
+    def source_benchmarks(self) -> list[str]:
+        """The benchmarks whose training text is a source, or the sample to select by."""
+        sources = [*self.all_sources, *([self.select.like] if self.select else [])]
+        return [source.benchmark for source in sources if source.benchmark]
 
 
 class Tokenizer(Section):
-    mode: Literal["keep"] = Field("keep", description="`keep` uses the base model's tokenizer.")
+    mode: Literal["keep", "extend", "retrain"] = Field("keep", description="What becomes of the base vocabulary.")
+    new_tokens: int = Field(5000, ge=0, description="`extend`: how many tokens to learn from the corpus.")
+    terms: list[str] = Field([], description="`extend`: words to make single tokens, on top of those.")
+    size: int | None = Field(None, ge=300, description="`retrain`: the vocabulary's size. `null`: the base's.")
+    lowercase: bool | None = Field(None, description="Overrides a WordPiece tokenizer's setting, for the base too.")
+    sample_characters: int = Field(100_000_000, gt=0, description="Tokens are learnt from about this much text.")
+
+    @model_validator(mode="after")
+    def _terms_are_used(self) -> Self:
+        if self.terms and self.mode != "extend":
+            raise ValueError("`terms` are added only with `mode: extend`. Set that, or remove them.")
+        return self
 
 
 class Pretrain(Section):
@@ -61,7 +139,9 @@ class Pretrain(Section):
     dropout: float | None = Field(None, ge=0, lt=1, description="`null` keeps the model's own.")
     zero_stage: int = Field(2, ge=0, le=3, description="The DeepSpeed ZeRO stage.")
     head_steps: int | None = Field(
-        None, ge=0, description="Extra first steps that train a new MLM head alone. `null`: a fifth of `steps`, to 500."
+        None,
+        ge=0,
+        description="Extra first steps for a new head and new tokens alone. `null`: a fifth of `steps`, to 500.",
     )
     head_learning_rate: float = Field(2e-3, gt=0, description="The peak learning rate of those steps.")
     heldout_tokens: int = Field(32_768, gt=0, description="Held-out loss is measured on about this many tokens.")
@@ -156,20 +236,31 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> Draft:
 def _anchor_paths(draft: Draft, folder: Path, only: Callable[[Key], bool]) -> None:
     """Make paths absolute before merging, while it is still known which folder they are relative to."""
 
-    def anchor(holder: Any, key: Key, is_path: Callable[[str], bool]) -> None:
-        value = holder.get(key[-1]) if isinstance(holder, dict) else holder[key[-1]]
-        if isinstance(value, str) and value and only(key) and is_path(value):
-            holder[key[-1]] = os.path.normpath(folder / Path(value).expanduser())
+    def at(key: Key) -> Any:
+        try:
+            return reduce(getitem, key, cast(Any, draft.values))
+        except (LookupError, TypeError):  # absent, or of a shape that the schema will refuse
+            return None
+
+    def anchor(key: Key, is_path: Callable[[str], bool]) -> None:
+        if isinstance(value := at(key), str) and value and only(key) and is_path(value):
+            at(key[:-1])[key[-1]] = os.path.normpath(folder / Path(value).expanduser())
+
+    def is_yaml(value: str) -> bool:  # and not a shipped name
+        return value.lower().endswith((".yaml", ".yml"))
 
     def is_folder(value: str) -> bool:  # and not a hub name
         return value.startswith((".", "~")) or (folder / value).is_dir()
 
-    anchor(draft.values, ("model",), is_folder)
-    corpus, benchmarks = draft.values.get("corpus"), draft.values.get("benchmarks")
-    if isinstance(corpus, dict) and isinstance(sources := corpus.get("sources"), list):
-        for index, source in enumerate(sources):
-            if isinstance(source, dict):
-                anchor(source, ("corpus", "sources", index, "path"), lambda value: True)
-                anchor(source, ("corpus", "sources", index, "dataset"), is_folder)
+    anchor(("model",), is_folder)
+    sources = at(("corpus", "sources"))
+    listed: list[Key] = [
+        ("corpus", "sources", index) for index in range(len(sources) if isinstance(sources, list) else 0)
+    ]
+    for source in (*listed, ("corpus", "general", "source"), ("corpus", "select", "like")):
+        anchor((*source, "path"), lambda value: True)
+        anchor((*source, "dataset"), is_folder)
+        anchor((*source, "benchmark"), is_yaml)
+    benchmarks = at(("benchmarks",))
     for index in range(len(benchmarks) if isinstance(benchmarks, list) else 0):
-        anchor(benchmarks, ("benchmarks", index), lambda value: value.lower().endswith((".yaml", ".yml")))
+        anchor(("benchmarks", index), is_yaml)

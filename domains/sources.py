@@ -1,120 +1,111 @@
-"""Reading documents from a recipe's sources."""
+"""A recipe's sources: what identifies them, how they divide into portions, and reading one."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import groupby, islice
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from sublang import files
 from sublang.artifacts import digest, fingerprint
+from sublang.domains.document import Document
+from sublang.domains.readers import read_entry
+from sublang.domains.readers.records import to_document
 from sublang.domains.recipe import Source
-from sublang.errors import SublangError, first_line, suggest
+from sublang.errors import SublangError, first_line
+from sublang.rows import Row
+
+PORTION_BYTES = 1 << 22
 
 
 @dataclass(frozen=True)
-class Document:
-    id: str
-    text: str
+class Portion:
+    """What one task reads: some of a source's files, or shard `shard[1]` of a data set's `shard[0]`."""
+
+    source: Source
+    files: tuple[tuple[str, Path], ...] = ()
+    shard: tuple[int, int] | None = None
 
 
-def read_source(source: Source) -> Iterator[Document]:
-    """Stream a source's documents. Empty ones are passed on, for the caller to count."""
+def divide(source: Source) -> list[Portion]:
+    """In reading order, whatever the number of workers. A capped source stays whole, to be read from its start."""
     if source.path is None:
-        documents = _read_dataset(source)
-    else:
-        documents = (each for name, path in _files(source.path).items() for each in _reader(path)(path, name, source))
-    return islice(documents, source.max_documents)
+        with _reading(source):
+            shards = 1 if source.max_documents else _stream(source).num_shards
+        return [Portion(source, shard=(shards, index) if shards > 1 else None) for index in range(shards)]
+    groups: list[list[tuple[str, Path]]] = [[]]
+    size = 0
+    for name, path in files.find(source.path).items():
+        if size >= PORTION_BYTES and not source.max_documents:
+            groups.append([])
+            size = 0
+        groups[-1].append((name, path))
+        size += path.stat().st_size
+    return [Portion(source, tuple(group)) for group in groups]
+
+
+def read_portion(portion: Portion, notes: Counter[str]) -> Iterator[Document]:
+    """Empty documents are passed on, for the caller to count."""
+    for each in islice(
+        _read_files(portion, notes) if portion.files else _read_dataset(portion, notes), portion.source.max_documents
+    ):
+        yield replace(each, id=files.whole_characters(each.id), text=files.whole_characters(each.text))
+
+
+def read_source(source: Source, notes: Counter[str]) -> Iterator[Document]:
+    return (document for portion in divide(source) for document in read_portion(portion, notes))
 
 
 def describe_source(source: Source) -> dict[str, Any]:
-    """A source's settings, with local files known by their content and not by their place."""
-    settings = source.model_dump()
+    """What decides a source's documents, with local files known by their content and not by their place."""
+    settings = source.model_dump(exclude={"weight"})
     if source.path is not None:
-        found, settings["path"] = _files(source.path), None
-    elif Path(str(source.dataset)).is_absolute():
-        found, settings["dataset"] = files.find(str(source.dataset)), None
+        found, settings["path"] = files.find(source.path), None
+    elif source.dataset and Path(source.dataset).is_absolute():
+        found, settings["dataset"] = files.find(source.dataset), None
     else:
         return settings
     return settings | {"fingerprint": digest([list(found), fingerprint(found.values())])}
 
 
-def _read_text(path: Path, name: str, source: Source) -> Iterator[Document]:
-    if source.unit == "file":
-        yield Document(name, files.text(path))
-        return
-    for filled, run in groupby(files.lines(path), key=lambda numbered: bool(numbered[1].strip())):
-        if filled:
-            for part in ([line] for line in run) if source.unit == "line" else [list(run)]:
-                yield Document(f"{name}:{part[0][0]}", "".join(line for _, line in part).strip())
+def _read_files(portion: Portion, notes: Counter[str]) -> Iterator[Document]:
+    for name, path in portion.files:
+        with files.open_entry(path, notes, portion.source.encoding) as entry:
+            yield from read_entry(entry, name, portion.source, named_directly=path == Path(str(portion.source.path)))
 
 
-def _read_json_lines(path: Path, name: str, source: Source) -> Iterator[Document]:
-    for number, record in files.json_lines(path):
-        yield _document(record, source, f"{path}:{number}", f"{name}:{number}")
+def _read_dataset(portion: Portion, notes: Counter[str]) -> Iterator[Document]:
+    source = portion.source
+    with _reading(source):
+        stream, name = _stream(source), Path(str(source.dataset)).name
+        if portion.shard:
+            stream, name = stream.shard(*portion.shard), f"{name}/{portion.shard[1]}"
+        for number, values in enumerate(stream, 1):
+            yield to_document(Row(f"{name}, row {number}", str(number), values), name, source, notes)
 
 
-def _read_dataset(source: Source) -> Iterator[Document]:
+def _stream(source: Source) -> Any:
     import datasets
 
+    options = source.model_dump(include={"data_files", "split", "revision"})
+    return datasets.load_dataset(source.dataset, source.config, streaming=True, **options)
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
     try:
-        rows = datasets.load_dataset(
-            source.dataset,
-            source.config,
-            data_files=source.data_files,
-            split=source.split,
-            revision=source.revision,
-            streaming=True,
-        )
-        for number, row in enumerate(rows, 1):
-            yield _document(
-                row, source, f"{source.dataset}, row {number}", f"{Path(str(source.dataset)).name}:{number}"
-            )
+        yield
     except SublangError:
         raise
     except Exception as error:  # datasets passes on whatever its file systems and parsers raise
+        remedy = (
+            "It is made by a script, which is never run: set `dataset: json` and `data_files` to its files' address"
+            if "script" in str(error)
+            else "Check its name and the network"
+        )
         raise SublangError(
             f"corpus.sources: the data set {source.dataset} could not be read ({first_line(error)}). "
-            "Check its name and the network, or download its files and give them with --corpus."
+            f"{remedy}, or download the files and give them with --corpus."
         ) from None
-
-
-def _document(record: Mapping[str, Any], source: Source, place: str, default_id: str) -> Document:
-    if source.text_field not in record:
-        raise SublangError(
-            f'{place}: no field "{source.text_field}". Set the source\'s text_field to the one that holds the text. '
-            + suggest(source.text_field, record)
-        )
-    text, given_id = record[source.text_field], record.get(source.id_field)
-    if not isinstance(text, str | None):
-        raise SublangError(f'{place}: "{source.text_field}" is a {type(text).__name__}. Make it a string.')
-    identifier = default_id if given_id is None else str(given_id)
-    return Document(files.whole_characters(identifier), files.whole_characters(text or ""))
-
-
-Reader = Callable[[Path, str, Source], Iterator[Document]]
-READERS: dict[str, Reader] = {
-    ".txt": _read_text,
-    ".text": _read_text,
-    ".md": _read_text,
-    "": _read_text,
-    ".jsonl": _read_json_lines,
-    ".ndjson": _read_json_lines,
-    ".json": _read_json_lines,
-}
-
-
-def _reader(path: Path) -> Reader:
-    if (ending := files.suffix(path)) not in READERS:
-        raise SublangError(
-            f"{path}: {ending} is not a corpus format. Narrow the pattern to text (.txt, .md) or JSON Lines files, "
-            "or load the folder as a `dataset`."
-        )
-    return READERS[ending]
-
-
-def _files(pattern: str) -> dict[str, Path]:
-    found = files.find(pattern)
-    for path in found.values():
-        _reader(path)
-    return found

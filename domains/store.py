@@ -1,66 +1,71 @@
 """The token store: each split's documents, tokenised once, end to end in a memory-mapped file."""
 
-from array import array
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sublang import console
 from sublang.artifacts import read_json, write_json
-from sublang.domains.sources import Document
-from sublang.domains.vocabulary import Vocabulary
+from sublang.domains.corpus import read_shard, shard_files
+from sublang.domains.executors import Executor
+from sublang.domains.vocabulary import Vocabulary, encode_ids, load_backend
 from sublang.errors import SublangError
 
 STORE_FORMAT = 1
 SPLITS = ("train", "heldout")
-_BATCH_CHARACTERS = 1 << 21
 
 
 @dataclass(frozen=True)
 class Split:
     tokens: np.ndarray  # [tokens], without special tokens
     offsets: np.ndarray  # [documents + 1]; document i is tokens[offsets[i]:offsets[i + 1]]
+    sources: np.ndarray  # [documents]
+    text_bytes: np.ndarray  # [documents], in UTF-8
 
-    def cut(self, room: int) -> np.ndarray:
-        """Bounds, like `offsets`, of pieces of at most `room` tokens that cover each document and join no two."""
+    def cut(self, room: int) -> tuple[np.ndarray, np.ndarray]:
+        """Pieces of at most `room` tokens that cover each document and join no two: their bounds and their sources."""
         counts = -(-np.diff(self.offsets) // room)
         within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        return np.append(np.repeat(self.offsets[:-1], counts) + within * room, self.offsets[-1])
+        bounds = np.append(np.repeat(self.offsets[:-1], counts) + within * room, self.offsets[-1])
+        return bounds, np.repeat(self.sources, counts)
 
 
-def build_store(
-    documents: Iterable[tuple[Document, bool]], total: int, vocabulary: Vocabulary, folder: Path
-) -> dict[str, Any]:
-    """Tokenise (document, is held out) pairs into `folder`, and return what `store.json` says of them."""
+def build_store(corpus: Path, vocabulary: Vocabulary, executor: Executor, folder: Path) -> dict[str, Any]:
+    """Tokenise the corpus into `folder`, and return what `store.json` says of it."""
+    shards, work = shard_files(corpus), executor.folder
     dtype = np.dtype("<u2" if vocabulary.size <= 1 << 16 else "<u4")
-    offsets = [array("q", [0]) for _ in SPLITS]
-    tokenless = 0
-    with (
-        (folder / "train.bin").open("wb") as train,
-        (folder / "heldout.bin").open("wb") as heldout,
-        console.progress("tokens", total, "documents") as advance,
-    ):
-        for batch in _batches(documents):
-            texts = [document.text for document, _ in batch]
-            encodings = vocabulary.backend.encode_batch_fast(texts, add_special_tokens=False)
-            for (_, held), encoding in zip(batch, encodings, strict=True):
-                if len(encoding):
-                    (heldout if held else train).write(np.array(encoding.ids, dtype).tobytes())
-                    offsets[held].append(offsets[held][-1] + len(encoding))
-                else:
-                    tokenless += 1
-            advance(len(batch), sum(map(len, encodings)))
-    description: dict[str, Any] = {"format": STORE_FORMAT, "dtype": dtype.str, "dropped": {"no_tokens": tokenless}}
-    for name, bounds in zip(SPLITS, offsets, strict=True):
-        if not bounds[-1]:
+    # Workers load this file with tokenizers alone, which spares each of them importing transformers and torch.
+    vocabulary.backend.save(str(work / "tokenizer.json"))
+    executor.run("tokens", partial(_tokenise, shards, work, dtype), len(shards))
+
+    description: dict[str, Any] = {"format": STORE_FORMAT, "dtype": dtype.str, "dropped": {"no_tokens": 0}}
+    for name in SPLITS:
+        tables = []
+        with (folder / f"{name}.bin").open("wb") as file:
+            for task in range(len(shards)):
+                with np.load(work / f"{task}.{name}.npz") as part:
+                    file.write(part["tokens"].tobytes())
+                    tables.append(part["documents"])
+        table = np.concatenate(tables)
+        description["dropped"]["no_tokens"] += int((table[:, 0] == 0).sum())
+        if not len(table := table[table[:, 0] > 0]):
             raise SublangError(f"corpus.sources: the {name} documents give no tokens. Add documents with more text.")
-        np.save(folder / f"{name}.offsets.npy", np.asarray(bounds))
-        description[name] = {"documents": len(bounds) - 1, "tokens": bounds[-1]}
+        np.save(folder / f"{name}.documents.npy", table)
+        description[name] = {"documents": len(table), "tokens": int(table[:, 0].sum())}
     write_json(folder / "store.json", description)
     return description
+
+
+def _tokenise(shards: list[Path], work: Path, dtype: np.dtype, task: int) -> None:
+    backend, documents = load_backend(work / "tokenizer.json"), list(read_shard(shards[task]))
+    for name in SPLITS:
+        own = [each for each in documents if each.heldout == (name == "heldout")]
+        ids = [np.array(each, dtype) for each in encode_ids(backend, [each.text for each in own])]
+        table = [(len(tokens), each.source, len(each.text.encode())) for tokens, each in zip(ids, own, strict=True)]
+        tokens = np.concatenate([np.zeros(0, dtype), *ids])
+        np.savez(work / f"{task}.{name}.npz", tokens=tokens, documents=np.array(table, np.int64).reshape(-1, 3))
 
 
 def open_split(folder: Path, name: str) -> Split:
@@ -68,16 +73,5 @@ def open_split(folder: Path, name: str) -> Split:
     path, dtype = folder / f"{name}.bin", np.dtype(description["dtype"])
     if not path.exists() or path.stat().st_size != description[name]["tokens"] * dtype.itemsize:
         raise SublangError(f"{path}: missing or cut short. Delete {folder} and run again to rebuild it.")
-    return Split(np.memmap(path, dtype, "r"), np.load(folder / f"{name}.offsets.npy"))
-
-
-def _batches(documents: Iterable[tuple[Document, bool]]) -> Iterator[list[tuple[Document, bool]]]:
-    batch, size = [], 0
-    for item in documents:
-        batch.append(item)
-        size += len(item[0].text)
-        if size >= _BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    lengths, sources, text_bytes = np.load(folder / f"{name}.documents.npy").T
+    return Split(np.memmap(path, dtype, "r"), np.append(0, np.cumsum(lengths)), sources, text_bytes)

@@ -1,5 +1,6 @@
 """A model's tokenizer, reduced to what training needs and made safe for long and odd text."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ import tokenizers
 from sublang.errors import SublangError, first_line
 
 
-def load_tokenizer(folder: Path) -> Any:
+def load_tokenizer(folder: Path, lowercase: bool | None = None) -> Any:
     """The Hugging Face tokenizer, less any truncation or padding that was saved with it."""
     from transformers import AutoTokenizer
 
     try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        options = {} if lowercase is None else {"do_lower_case": lowercase}
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options)
         backend = tokenizer.backend_tokenizer
     except Exception as error:  # tokenizers raises plain Exception
         raise SublangError(
@@ -24,6 +26,21 @@ def load_tokenizer(folder: Path) -> Any:
     backend.no_truncation()
     backend.no_padding()
     return tokenizer
+
+
+def load_backend(path: Path) -> tokenizers.Tokenizer:
+    """A `Vocabulary.backend` that was saved."""
+    backend = tokenizers.Tokenizer.from_file(str(path))
+    backend.encode_special_tokens = True
+    return backend
+
+
+def encode_ids(backend: tokenizers.Tokenizer, texts: list[str]) -> Iterator[list[int]]:
+    """Whole texts, without special tokens. A few at a time, since an encoding takes about 100 bytes a token."""
+    for start in range(0, len(texts), 256):
+        yield from (
+            each.ids for each in backend.encode_batch_fast(texts[start : start + 256], add_special_tokens=False)
+        )
 
 
 @dataclass(frozen=True)
@@ -72,8 +89,8 @@ class Vocabulary:
     pair: Frame
 
     @classmethod
-    def load(cls, folder: Path) -> "Vocabulary":
-        tokenizer = load_tokenizer(folder)
+    def load(cls, folder: Path, lowercase: bool | None = None) -> "Vocabulary":
+        tokenizer = load_tokenizer(folder, lowercase)
         backend = tokenizer.backend_tokenizer
         # "[MASK]" or "</s>" in a document is text, not an instruction.
         backend.encode_special_tokens = True
@@ -88,6 +105,12 @@ class Vocabulary:
     def encode(self, texts: list[str]) -> list[tokenizers.Encoding]:
         """Whole texts, with character offsets and without special tokens."""
         return self.backend.encode_batch(texts, add_special_tokens=False)
+
+    def pieces_of(self, token: str) -> list[int]:
+        """How this vocabulary spells a token of another of its kind, with its mark as word start or continuation."""
+        if (index := self.backend.token_to_id(token)) is not None:
+            return [index]
+        return [piece.id for piece in self.backend.model.tokenize(token)] or [self.unknown_id]
 
     def encode_words(self, words: tuple[str, ...]) -> list[list[int]]:
         """The pieces of each word. One with none, such as a zero-width space, gets the unknown token."""

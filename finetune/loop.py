@@ -54,7 +54,7 @@ class Outcome:
 def prepare(benchmark: Benchmark, splits: Splits, model: ModelFiles, settings: Finetune) -> Prepared:
     used = Splits(sample(splits.train, settings.train_size), sample(splits.dev, settings.dev_size), splits.test)
     max_length = settings.max_length or min(DEFAULT_WINDOW, model.max_length or DEFAULT_WINDOW)
-    task = TASKS[benchmark.kind](splits.train, Vocabulary.load(model.folder), max_length)
+    task = TASKS[benchmark.kind](splits.train, Vocabulary.load(model.folder, model.lowercase), max_length)
     items: dict[str, list[Item]] = {}
     counts: dict[str, int] = {}
     for name, examples in vars(used).items():

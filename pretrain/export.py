@@ -5,18 +5,19 @@ from pathlib import Path
 import torch
 import transformers
 
-from sublang.domains.vocabulary import load_tokenizer
+from sublang.domains.vocabulary import Vocabulary, load_tokenizer
 from sublang.encoder.load import load_model, quietly
 from sublang.models import ModelFiles
+from sublang.pretrain.embeddings import adopt_vocabulary
 
 
 def export_model(weights: dict[str, torch.Tensor], base: ModelFiles, tokenizer_folder: Path, folder: Path) -> None:
     """Pour `weights` into a fresh copy of `base`, which has the ties and the config that ZeRO and training altered."""
-    loaded = load_model(base, "mlm", vocabulary_size=0)
+    original = Vocabulary.load(base.folder)
+    loaded = load_model(base, "mlm", original.size)
     model = loaded.model
-    embeddings = next(name for name, each in model.named_parameters() if each is model.get_input_embeddings().weight)
+    adopt_vocabulary(model, original, Vocabulary.load(tokenizer_folder))
     with quietly():
-        model.resize_token_embeddings(len(weights[embeddings]), mean_resizing=False)
         for name, parameter in model.named_parameters():
             parameter.data = weights[name]
         if any("pooler." in name for name in loaded.unused):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sublang.domains.recipe import Pretrain
+from sublang.domains.mixing import pools
+from sublang.domains.recipe import Corpus, Pretrain
 from sublang.domains.store import SPLITS, open_split
 from sublang.domains.vocabulary import Vocabulary
 from sublang.errors import SublangError
@@ -26,25 +27,38 @@ class Step:
 
 
 class Feed:
-    def __init__(self, store: Path, vocabulary: Vocabulary, settings: Pretrain, seed: int, world: World) -> None:
+    def __init__(
+        self, store: Path, vocabulary: Vocabulary, corpus: Corpus, settings: Pretrain, seed: int, world: World
+    ) -> None:
+        train, heldout = (open_split(store, name) for name in SPLITS)
         self.train, self._heldout = (
-            Sequences(open_split(store, name), vocabulary.single, settings.max_length) for name in SPLITS
+            Sequences(each, vocabulary.single, settings.max_length) for each in (train, heldout)
         )
+        # Held-out loss is the domain's. The general source is numbered after the others.
+        self._in_domain = np.flatnonzero(self._heldout.sources < len(corpus.sources))
+        own = heldout.sources < len(corpus.sources)
+        self.tokens_per_byte = float(np.diff(heldout.offsets)[own].sum() / max(heldout.text_bytes[own].sum(), 1))
         self._vocabulary, self._settings, self._seed, self._world = vocabulary, settings, seed, world
         self._masker = Masker(vocabulary, settings.mask_rate)
-        self._sampler = Sampler(self.train.lengths, settings.batch_tokens, seed)
+        self._streams, self.mix = [], []
+        for number, pool in enumerate(pools(corpus, np.unique(train.sources).tolist())):
+            members = np.flatnonzero(np.isin(self.train.sources, pool.sources))
+            lengths, quota = self.train.lengths[members], settings.batch_tokens * pool.share
+            self._streams.append((members, Sampler(lengths, quota, seed, number)))
+            epochs = settings.steps * quota / int(lengths.sum())
+            self.mix.append({"sources": list(pool.sources), "share": pool.share, "epochs": epochs})
         self._filler = vocabulary.single.ids(np.array([vocabulary.mask_id]))
         self.accumulation = self._passes(settings.batch_tokens)
 
     def step(self, step: int) -> Step:
-        chosen = self._sampler.batch(step)
+        chosen = np.concatenate([members[sampler.batch(step)] for members, sampler in self._streams])
         seeds = [(MASKS, self._seed, step, place) for place in range(len(chosen))]
         micro_batches = self._deal(self.train, chosen, seeds, self._masker, self.accumulation)
         return Step(micro_batches, int(self.train.lengths[chosen].sum()))
 
     def heldout(self) -> list[MicroBatch]:
         """A fixed sample of held-out sequences, each with a mask that depends on the seed and its number alone."""
-        order = np.random.default_rng([HELDOUT, self._seed]).permutation(len(self._heldout))
+        order = np.random.default_rng([HELDOUT, self._seed]).permutation(self._in_domain)
         chosen = order[: np.searchsorted(np.cumsum(self._heldout.lengths[order]), self._settings.heldout_tokens) + 1]
         seeds = [(HELDOUT, self._seed, 1, int(index)) for index in chosen]
         passes = self._passes(int(self._heldout.lengths[chosen].sum()))

@@ -1,6 +1,6 @@
-"""Giving a base model that has no MLM head one that is worth training with.
+"""The first steps of weights that the base model lacks: an MLM head, or the rows of new tokens.
 
-A random head sends large, meaningless gradients into the encoder, so it is first trained alone.
+Untrained, they would send large, meaningless gradients into the encoder, so they are trained alone first.
 """
 
 import math
@@ -12,6 +12,7 @@ from sublang import console
 from sublang.domains.recipe import Pretrain
 from sublang.encoder.load import Loaded
 from sublang.optim import rate_factor
+from sublang.pretrain.embeddings import token_tables
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.feed import Feed
 from sublang.pretrain.loop import seed_dropout
@@ -25,7 +26,9 @@ def head_steps(settings: Pretrain) -> int:
     return min(math.ceil(settings.steps / 5), 500) if settings.head_steps is None else settings.head_steps
 
 
-def fit_head(loaded: Loaded, feed: Feed, settings: Pretrain, seed: int, world: World) -> None:
+def fit_new_weights(
+    loaded: Loaded, new_rows: torch.Tensor, feed: Feed, settings: Pretrain, seed: int, world: World
+) -> None:
     model, steps = loaded.model, head_steps(settings)
     old = {id(weight) for name, weight in model.named_parameters(remove_duplicate=False) if name not in loaded.new}
     bias = model.get_output_embeddings().bias
@@ -39,9 +42,17 @@ def fit_head(loaded: Loaded, feed: Feed, settings: Pretrain, seed: int, world: W
 
     for weight in model.parameters():
         weight.requires_grad_(id(weight) not in old)
-    # Only the head has gradients and optimizer state, so there is nothing worth sharding.
-    engine = Engine(MaskedLanguageModel(model), settings.model_copy(update={"zero_stage": 0}), feed.accumulation, world)
-    with console.progress("new head", steps, "steps") as advance:
+    # In a table with old rows and new, the old get no gradient. Without decay, AdamW then leaves them as they are.
+    rows, hooks = new_rows.to(world.device), []
+    for table in token_tables(model) if new_rows.any() else ():
+        if id(table) in old:
+            hooks.append(
+                table.requires_grad_().register_hook(lambda grad: grad * rows.view(-1, *[1] * (grad.ndim - 1)))
+            )
+    # So few weights have gradients and optimizer state that there is nothing worth sharding.
+    alone = settings.model_copy(update={"zero_stage": 0, "weight_decay": 0.0})
+    engine = Engine(MaskedLanguageModel(model), alone, feed.accumulation, world)
+    with console.progress("new weights", steps, "steps") as advance:
         for step in range(1, steps + 1):
             # These are the batches after the run's last, so that the run does not open on text just seen.
             batch = feed.step(settings.steps + step)
@@ -49,4 +60,6 @@ def fit_head(loaded: Loaded, feed: Feed, settings: Pretrain, seed: int, world: W
             engine.step(batch.micro_batches, settings.head_learning_rate * rate_factor(step, steps, settings.warmup))
             advance(1, batch.tokens)
     engine.close()
+    for hook in hooks:
+        hook.remove()
     model.requires_grad_(True)

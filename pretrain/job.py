@@ -7,15 +7,16 @@ from typing import Any
 import torch
 
 from sublang import console
-from sublang.domains.recipe import Pretrain
+from sublang.domains.recipe import Corpus, Pretrain
 from sublang.domains.vocabulary import Vocabulary
 from sublang.encoder.forward import has_fast_path
 from sublang.encoder.load import load_model
 from sublang.models import ModelFiles
 from sublang.pretrain.checkpoints import Checkpoints, Position
+from sublang.pretrain.embeddings import adopt_vocabulary
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.feed import Feed
-from sublang.pretrain.head import fit_head, head_steps
+from sublang.pretrain.head import fit_new_weights, head_steps
 from sublang.pretrain.loop import Log, Mirror, train
 from sublang.pretrain.objectives.mlm import MaskedLanguageModel
 from sublang.pretrain.world import World
@@ -27,6 +28,7 @@ class Job:
     tokenizer: Path
     store: Path
     folder: Path  # for the log and the checkpoints
+    corpus: Corpus
     settings: Pretrain
     seed: int
 
@@ -40,12 +42,15 @@ class Trained:
 def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
     """Train, from the last checkpoint in the job's folder if there is one."""
     settings, vocabulary = job.settings, Vocabulary.load(job.tokenizer)
-    feed = Feed(job.store, vocabulary, settings, job.seed, world)
+    feed = Feed(job.store, vocabulary, job.corpus, settings, job.seed, world)
     checkpoints = Checkpoints(job.folder / "checkpoints", world)
     resuming = bool(checkpoints.whole())
 
     torch.manual_seed(job.seed)
-    loaded = load_model(job.base, "mlm", vocabulary.size, dropout=settings.dropout)
+    original = Vocabulary.load(job.base.folder)
+    loaded = load_model(job.base, "mlm", original.size, dropout=settings.dropout)
+    new_rows = adopt_vocabulary(loaded.model, original, vocabulary)
+    has_new_weights = bool(loaded.new or new_rows.any())
     if not (fast := has_fast_path(loaded.model.config)):
         console.note(f"pretrain: {loaded.model.config.model_type} has no fast path, so it takes the stock forward")
     if loaded.new and not resuming:
@@ -53,7 +58,8 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
             f"{job.base.name} has no MLM head. A new one is trained alone for {head_steps(settings)} steps first "
             "(pretrain.head_steps); held-out loss is measured from there."
         )
-        fit_head(loaded, feed, settings, job.seed, world)
+    if has_new_weights and not resuming:
+        fit_new_weights(loaded, new_rows, feed, settings, job.seed, world)
 
     engine = Engine(MaskedLanguageModel(loaded.model), settings, feed.accumulation, world)
     try:
@@ -70,7 +76,9 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
         "precision": engine.precision,
         "device": world.device.type,
         "ranks": world.size,
-        "head_steps": head_steps(settings) if loaded.new else 0,
+        "head_steps": head_steps(settings) if has_new_weights else 0,
+        "new_head": bool(loaded.new),
+        "mix": feed.mix,
         "epochs": settings.steps * settings.batch_tokens / int(feed.train.lengths.sum()),
     }
     return Trained(weights, facts)

@@ -58,8 +58,13 @@ def train(
 ) -> None:
     heldout = feed.heldout()
     heldout_every = settings.heldout_every or math.ceil(settings.steps / 5)
+
+    def measure() -> dict[str, float]:
+        loss = engine.mean_loss(heldout)
+        return {"heldout_loss": loss, "heldout_loss_per_byte": loss * feed.tokens_per_byte}
+
     if at.step == 0:
-        log.add({**asdict(at), "heldout_loss": engine.mean_loss(heldout)})
+        log.add(asdict(at) | measure())
 
     with console.progress("pretrain", settings.steps, "steps", at.step) as advance:
         losses, tokens, remark, clock = [], 0, "", time.perf_counter()
@@ -87,7 +92,7 @@ def train(
                     row["grad_norm"] = engine.grad_norm
                 losses, tokens, remark = [], 0, f"loss {loss:.3f}"
                 if validate:
-                    row["heldout_loss"] = engine.mean_loss(heldout)
+                    row |= measure()
                 clock = time.perf_counter()
                 log.add(row)
                 if save:

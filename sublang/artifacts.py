@@ -16,6 +16,7 @@ from sublang.errors import SublangError
 
 STAGE_FORMAT = 1
 STAMP = "stage.json"
+WORK = "work"
 
 
 def digest(value: Any) -> str:
@@ -130,20 +131,23 @@ class Stage:
 
     @contextmanager
     def building(self) -> Iterator[tuple[Path, dict[str, Any]]]:
-        """Yield a folder and a summary to fill. They take the stage's place only when the block succeeds."""
+        """Yield a folder and a summary to fill. They take the stage's place only when the block succeeds.
+
+        An interrupted build under the same key gets its folder back as it left it. A `WORK` folder in it is not kept.
+        """
         if self.stamp():
             console.note(f"{self.name}: running again, because {self.changes()}")
-        partial, old = (self.folder.with_name(f".{self.folder.name}.{state}") for state in ("partial", "old"))
-        for leftover in (partial, old):
-            shutil.rmtree(leftover, ignore_errors=True)
-        partial.mkdir(parents=True)
+        hidden = f".{self.folder.name}."
+        partial = self.folder.with_name(hidden + self.key)
+        partial.mkdir(parents=True, exist_ok=True)
+        for leftover in self.folder.parent.glob(f"{hidden}*"):
+            if leftover != partial:
+                shutil.rmtree(leftover, ignore_errors=True)
         summary: dict[str, Any] = {}
-        try:
-            yield partial, summary
-            self.write_stamp(partial, summary)
-            if self.folder.exists():
-                self.folder.rename(old)
-            partial.rename(self.folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
-        shutil.rmtree(old, ignore_errors=True)
+        yield partial, summary
+        self.write_stamp(partial, summary)
+        if self.folder.exists():
+            self.folder.rename(self.folder.with_name(hidden + "old"))
+        partial.rename(self.folder)
+        for spent in (self.folder.with_name(hidden + "old"), self.folder / WORK):
+            shutil.rmtree(spent, ignore_errors=True)

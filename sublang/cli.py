@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import time
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -103,9 +104,13 @@ def inspect(
     """Show what sublang reads from a file."""
     from sublang.stages.inspection import read_records, summarise_records
 
-    found = read_records(file, kind.value)
-    for each in found if records else [summarise_records(found, kind.value)]:
-        print(json.dumps(each, ensure_ascii=False, indent=None if records else 2))
+    notes: Counter[str] = Counter()
+    found = read_records(file, kind.value, notes)
+    if records:
+        for record in found:
+            print(json.dumps(record, ensure_ascii=False))
+    else:
+        print(json.dumps(summarise_records(found, kind.value) | notes, ensure_ascii=False, indent=2))
 
 
 @app.command("list")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sublang import console, files
-from sublang.artifacts import fingerprint
+from sublang.artifacts import digest, fingerprint
 from sublang.errors import SublangError, first_line
 
 _WEIGHTS = (["model*.safetensors*"], ["pytorch_model*.bin*"])
@@ -40,6 +40,7 @@ class ModelFiles:
     folder: Path
     config: dict[str, Any]
     fingerprint: str
+    lowercase: bool | None = None  # overrides its tokenizer's own setting
 
     @property
     def max_length(self) -> int | None:
@@ -55,7 +56,7 @@ class ModelFiles:
             )
 
 
-def find_model(name: str) -> ModelFiles:
+def find_model(name: str, lowercase: bool | None = None) -> ModelFiles:
     """A local folder, or a hub model. One that is already downloaded is used without asking the network."""
     folder = Path(name)
     if not folder.is_dir():
@@ -68,7 +69,8 @@ def find_model(name: str) -> ModelFiles:
     if "model_type" not in config:
         raise SublangError(f'{folder / "config.json"}: "model_type" is missing. Add it, as in "model_type": "bert".')
     weights = next(found for patterns in _WEIGHTS if (found := _matching(folder, patterns)))
-    return ModelFiles(name, folder, config, fingerprint([*weights, *_matching(folder, _VOCABULARIES + _SETTINGS)]))
+    content = fingerprint([*weights, *_matching(folder, _VOCABULARIES + _SETTINGS)])
+    return ModelFiles(name, folder, config, content if lowercase is None else digest([content, lowercase]), lowercase)
 
 
 def _matching(folder: Path, patterns: list[str]) -> list[Path]:

@@ -27,7 +27,7 @@ def run(recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1) -> 
     splits = [] if until else [read_splits(benchmark) for benchmark in plan.benchmarks]
     if until in (None, "pretrain"):
         check_pretraining(plan)
-        if ranks > 1 and not plan.pretrain.finished:
+        if ranks > 1 and not plan.pretrained:
             _pretrain_in_ranks(recipe, out, ranks)
 
     with _opened(plan, uri) as parent:

@@ -56,6 +56,10 @@ def test_a_change_reruns_its_stage_and_the_later_ones_and_says_why(cli, workdir,
     )
     assert reused(run("--set=finetune.seeds=2")) == everything
 
+    # Another benchmark means decontaminating again, but the corpus comes out the same.
+    assert reused(run(f"--set=benchmarks=[{BENCHMARKS[0]}, {BENCHMARKS[2]}]")) == everything - {"corpus"}
+    run()
+
     said = run("--set=pretrain.steps=5")
     assert reused(said) == {*prepared, base} and "pretrain.steps was 4 and is 5" in said.err
     assert (workdir / "run/model/model.safetensors").read_bytes() != weights

@@ -37,7 +37,8 @@ def test_awkward_labels_get_metrics_of_their_own(cli, workdir, uri, bert):
     """Pitfall 44."""
     labels = ["CD4+", "CD4*", "CD4_", "§ 12(b)", "../x"]
     tiny.write_jsonl(
-        workdir / "rows.jsonl", [{"text": text, "label": labels[n % 5]} for n, text in enumerate(tiny.TEXTS)]
+        workdir / "rows.jsonl",
+        [{"text": text, "label": labels[n % 5]} for n, text in enumerate(tiny.made_up_texts(20, 5))],
     )
     (workdir / "own.yaml").write_text("{name: 'my task (v2)', kind: classify, train: rows.jsonl, test: rows.jsonl}")
     said = cli(

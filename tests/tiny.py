@@ -5,15 +5,19 @@ import os
 import socket
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import tokenizers
 import torch
 import transformers
 import yaml
 
 from sublang.artifacts import read_log
-from sublang.domains.recipe import SHIPPED
+from sublang.domains.corpus import Inputs, build_corpus, read_corpus
+from sublang.domains.recipe import SHIPPED, Corpus
 
 DEMO = SHIPPED / "demo"
 TEXTS = [json.loads(line)["text"] for line in (DEMO / "corpus.jsonl").read_text().splitlines()]
@@ -38,6 +42,14 @@ def byte_bpe():
     return transformers.RobertaTokenizer(vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]])
 
 
+def unigram():
+    """Letters, and the common words whole."""
+    words = sorted(token for token in wordpiece().get_vocab() if token.isalpha() and len(token) > 1)
+    letters = "▁.,?;abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789öµ"
+    vocab = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")] + [(letter, -6.0) for letter in letters]
+    return transformers.XLMRobertaTokenizer(vocab=[*vocab, *((f"▁{word}", -7.0) for word in words), ("<mask>", 0.0)])
+
+
 def make_config(family, tokenizer, **overrides):
     shared = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "max_position_embeddings": 130}
     if family == "distilbert":
@@ -55,7 +67,7 @@ def make_config(family, tokenizer, **overrides):
 
 
 def save_model(folder, family="bert", kind="AutoModelForMaskedLM", extra_tokens=(), **overrides):
-    tokenizer = byte_bpe() if family in ("roberta", "modernbert") else wordpiece()
+    tokenizer = {"roberta": byte_bpe, "modernbert": byte_bpe, "xlm-roberta": unigram}.get(family, wordpiece)()
     torch.manual_seed(0)
     getattr(transformers, kind).from_config(make_config(family, tokenizer, **overrides)).save_pretrained(folder)
     tokenizer.add_tokens(list(extra_tokens))
@@ -80,6 +92,26 @@ def write_recipe(folder, model, pretrain=None, **others):
 def write_jsonl(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
+
+
+def build(folder, texts=None, inputs=None, **settings):
+    """Build a corpus in `folder`/corpus, from `texts` unless the settings have sources. Ids are places in `texts`."""
+    out, work = folder / "corpus", folder / "work"
+    for each in (out, work):
+        each.mkdir(parents=True, exist_ok=True)
+    if texts is not None:
+        source = write_jsonl(folder / "texts.jsonl", [{"id": at, "text": text} for at, text in enumerate(texts)])
+        settings["sources"] = [{"path": str(source)}]
+    stats = build_corpus(Corpus.model_validate({"workers": 1, **settings}), inputs or Inputs(), out, work)
+    assert stats["read"] == stats["kept"] + sum(stats["dropped"].values())
+    dropped = read_log(out / "dropped.jsonl")
+    assert Counter(line["reason"] for line in dropped) == stats["dropped"]
+    return SimpleNamespace(folder=out, stats=stats, kept=list(read_corpus(out)), dropped=dropped)
+
+
+def made_up_texts(count, words=120, seed=0, vocabulary=3000):
+    random = np.random.default_rng(seed)
+    return [" ".join(f"w{n}" for n in random.integers(vocabulary, size=words)) for _ in range(count)]
 
 
 def log_of(out):

@@ -10,6 +10,13 @@ corpus:
     - dataset: common-pile/regulations_filtered
       revision: 3327364490dfc7929009226ad667eceb2441d93a
       max_documents: 100_000
+  # No latex, copyright or references: `$`, copyright and citations are the subject matter here.
+  clean:
+    hyphenation: true
+    page_furniture: true
+    star_pagination: true
+    whitespace: true
+    min_characters: 100
   heldout: 0.001
 pretrain:
   steps: 10_000

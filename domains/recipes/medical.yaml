@@ -7,6 +7,14 @@ corpus:
     - dataset: common-pile/pubmed_filtered
       revision: c156f0569a92d8f2edc33cebe1f72f7d3e1cae84
       max_documents: 350_000
+  # No star_pagination: it would take the allele out of `CYP2C19 *2`.
+  clean:
+    hyphenation: true
+    references: true
+    copyright: true
+    page_furniture: true
+    whitespace: true
+    min_characters: 100
   heldout: 0.001
 pretrain:
   steps: 10_000

@@ -10,6 +10,14 @@ corpus:
     - dataset: common-pile/arxiv_papers_filtered
       revision: 033cf7f53f9b348deec868c1a5a48484f3ee9e52
       max_documents: 50
+  clean:
+    hyphenation: true
+    latex: true
+    references: true
+    copyright: true
+    page_furniture: true
+    whitespace: true
+    min_characters: 100
   heldout: 0.02
 pretrain:
   steps: 1000

@@ -3,25 +3,33 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from sublang import files
+from sublang import rows
 from sublang.errors import SublangError
 from sublang.eval.examples import Example, Kind
 from sublang.eval.readers.conll import read_conll
-from sublang.eval.readers.records import BUILDERS, Record
-from sublang.eval.readers.structured import is_json, read_json
-from sublang.eval.readers.table import read_table
+from sublang.eval.readers.records import BUILDERS, Record, names_of
+from sublang.eval.readers.squad import unnest_squad
+from sublang.files import Entry, open_entry
+
+_COLUMNS = {"qa": ("question", "context", "answers"), "classify": ("text", "label")}
+
+
+def _records(entry: Entry, kind: Kind, fields: Mapping[str, str]) -> Iterator[Record]:
+    if rows.is_parquet(entry):
+        return unnest_squad(rows.parquet_rows(entry))
+    if rows.is_json(entry):
+        return unnest_squad(rows.json_rows(entry))
+    if kind == "ner":
+        return read_conll(entry)
+    needed = [names_of(name, fields) for name in _COLUMNS[kind]]
+    table = rows.table_rows(entry, needed, "map yours with `fields` in the benchmark file")
+    return (Record(row.place, row.values) for row in table)
 
 
 def read_examples(path: Path, kind: Kind, fields: Mapping[str, str] | None = None) -> list[Example]:
     """`fields` maps sublang's field names to the file's."""
-    lines = [line for _, line in files.lines(path)]
-    records: Iterator[Record]
-    if is_json(path, lines):
-        records = read_json(path, lines)
-    elif kind == "ner":
-        records = read_conll(path, lines)
-    else:
-        records = read_table(path, lines, kind, fields or {})
+    with open_entry(path) as entry:
+        records = list(_records(entry, kind, fields or {}))
     examples: dict[str, Example] = {}
     places: dict[str, str] = {}
     for number, record in enumerate(records):

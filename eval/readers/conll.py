@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from sublang.errors import SublangError
 from sublang.eval.readers.records import Record, check_tag
 from sublang.eval.tags import is_tag
+from sublang.files import Entry
 
 
-def read_conll(path: Path, lines: list[str]) -> Iterator[Record]:
+def read_conll(entry: Entry) -> Iterator[Record]:
+    path, lines = entry.place, [line for _, line in entry.lines()]
     words: list[str] = []
     tags: list[str] = []
     document, first = None, 0

@@ -9,6 +9,7 @@ from sublang.errors import SublangError
 from sublang.eval.examples import Answer, Example, Kind, Labelled, Question, Tagged
 from sublang.eval.tags import is_tag, to_iob2
 from sublang.files import whole_characters
+from sublang.rows import folded
 
 # The names that a field goes by when `fields` does not give one.
 ALIASES = {
@@ -26,11 +27,6 @@ ALIASES = {
 }
 # An answer's offset is moved this many characters at most, unless its text occurs only once.
 _NEAR = 20
-
-
-def folded(name: str) -> str:
-    """Column names match whatever their case and spacing."""
-    return "_".join(name.lower().split())
 
 
 def names_of(name: str, fields: Mapping[str, str]) -> tuple[str, ...]:

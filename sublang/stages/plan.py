@@ -1,4 +1,4 @@
-"""A run's stages and their keys, worked out before any of them starts."""
+"""A run's inputs, its stages and their keys."""
 
 import uuid
 from collections.abc import Iterator
@@ -10,10 +10,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from sublang.artifacts import Stage, digest, read_json, write_json
-from sublang.domains.recipe import Recipe
+from sublang.domains.mixing import pools
+from sublang.domains.recipe import Recipe, Source
 from sublang.domains.sources import describe_source
 from sublang.errors import SublangError
-from sublang.eval.benchmark import Benchmark, load_benchmarks
+from sublang.eval.benchmark import Benchmark, load_benchmark, load_benchmarks
 from sublang.models import ModelFiles, find_model
 
 RUN_FORMAT = 1
@@ -34,18 +35,54 @@ _OWN_NAMES = (
 
 @dataclass(frozen=True)
 class Plan:
+    """Later stages are keyed by what earlier ones produced, so their keys are known once those are finished.
+
+    That way a change which leaves the corpus as it was, such as a benchmark with no leak, costs no pretraining.
+    """
+
     recipe: Recipe
     out: Path
     base: ModelFiles
     benchmarks: list[Benchmark]
+    guarded: list[Benchmark]  # those that the corpus is decontaminated against
     corpus: Stage
-    tokenizer: Stage
-    tokens: Stage
-    pretrain: Stage  # its folder is model/; the log and checkpoints are in `workspace`
+
+    def _stage(self, name: str, settings: dict[str, Any], **inputs: str | None) -> Stage:
+        return Stage(name, self.out / ("model" if name == "pretrain" else name), {**settings, "inputs": inputs})
+
+    @property
+    def tokenizer(self) -> Stage:
+        settings = self.recipe.tokenizer
+        if settings.mode == "keep":
+            return self._stage("tokenizer", {"tokenizer": {"mode": "keep"}}, model=self.base.fingerprint)
+        learnt_from = self.corpus.summary["fingerprint"]
+        return self._stage(
+            "tokenizer", {"tokenizer": settings.model_dump()}, model=self.base.fingerprint, corpus=learnt_from
+        )
+
+    @property
+    def tokens(self) -> Stage:
+        made = {stage.name: stage.summary["fingerprint"] for stage in (self.corpus, self.tokenizer)}
+        return self._stage("tokens", {}, **made)
+
+    @property
+    def pretrain(self) -> Stage:
+        """Its folder is model/; the log and checkpoints are in `workspace`."""
+        return self._stage("pretrain", self._training, tokens=self.tokens.key, model=self.base.fingerprint)
+
+    @property
+    def _training(self) -> dict[str, Any]:
+        recipe = self.recipe
+        mix = {"+".join(map(str, pool.sources)): pool.share for pool in pools(recipe.corpus)}
+        return {"seed": recipe.seed, "pretrain": recipe.pretrain.model_dump(exclude=_OPERATIONAL), "mix": mix}
 
     @property
     def workspace(self) -> Stage:
         return Stage("pretrain", self.out / "pretrain", self.pretrain.settings)
+
+    @property
+    def pretrained(self) -> bool:
+        return self.corpus.finished and self.tokenizer.finished and self.pretrain.finished
 
     @property
     def fingerprints(self) -> dict[str, Any]:
@@ -59,8 +96,8 @@ class Plan:
     def key(self) -> str:
         """Tells one experiment from another: the same recipe and data in the same folder continue one MLflow run."""
         identity = read_json(self.out / "run.json", RUN_FORMAT)["id"]
-        settings = self.recipe.model_dump(include={"name", "domain", "finetune"}, exclude_none=True)
-        return digest([identity, self.pretrain.key, self.fingerprints, settings])
+        settings = self.recipe.model_dump(include={"name", "domain", "tokenizer", "finetune"}, exclude_none=True)
+        return digest([identity, self._training, self.fingerprints, settings])
 
 
 def make_plan(recipe: Recipe, out: Path) -> Plan:
@@ -70,20 +107,31 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
     if not (out / "run.json").exists() and (taken := [name for name in _OWN_NAMES if (out / name).exists()]):
         raise SublangError(f"--out {out}: it holds a {taken[0]} that sublang did not write. Give a new folder.")
     benchmarks = load_benchmarks(recipe.benchmarks)
-    sources = [describe_source(source) for source in recipe.corpus.sources]
-    base = find_model(recipe.model)
+    settings = recipe.corpus
+    borrowed = {name: load_benchmark(name) for name in settings.source_benchmarks}
+    guarded = list({each.name: each for each in (*benchmarks, *borrowed.values())}.values())
+    guarded = guarded if settings.decontaminate.enabled else []
+
+    def describe(source: Source) -> dict[str, Any]:
+        return describe_source(source) | (
+            {"benchmark": borrowed[source.benchmark].identity()} if source.benchmark else {}
+        )
+
+    described = settings.model_dump(exclude={"executor", "workers", "slurm", "general"})
+    described["sources"] = [describe(source) for source in settings.sources]
+    if settings.general:
+        described["general"] = describe(settings.general.source)
+    if settings.select:
+        described["select"]["like"] = describe(settings.select.like)
+
+    base = find_model(recipe.model, recipe.tokenizer.lowercase)
     base.check_length(recipe.pretrain.max_length, "pretrain.max_length")
     base.check_length(recipe.finetune.max_length or 0, "finetune.max_length")
-
-    def stage(name: str, settings: dict[str, Any], folder: str = "", **inputs: str) -> Stage:
-        return Stage(name, out / (folder or name), {**settings, "inputs": inputs})
-
-    corpus = stage("corpus", {"corpus": recipe.corpus.model_dump() | {"sources": sources}})
-    tokenizer = stage("tokenizer", {"tokenizer": recipe.tokenizer.model_dump()}, model=base.fingerprint)
-    tokens = stage("tokens", {}, corpus=corpus.key, tokenizer=tokenizer.key)
-    training = {"seed": recipe.seed, "pretrain": recipe.pretrain.model_dump(exclude=_OPERATIONAL)}
-    pretrain = stage("pretrain", training, "model", tokens=tokens.key, model=base.fingerprint)
-    return Plan(recipe, out, base, benchmarks, corpus, tokenizer, tokens, pretrain)
+    inputs = {"benchmarks": digest(sorted(digest(each.identity()) for each in guarded))}
+    if settings.max_tokens:
+        inputs |= {"model": base.fingerprint, "mix": digest([vars(pool) for pool in pools(settings)])}
+    corpus = Stage("corpus", out / "corpus", {"corpus": described, "inputs": inputs})
+    return Plan(recipe, out, base, benchmarks, guarded, corpus)
 
 
 @contextmanager

@@ -5,46 +5,95 @@ from pathlib import Path
 from typing import Any
 
 from sublang import console
-from sublang.artifacts import Stage
-from sublang.domains.corpus import build_corpus, read_corpus
-from sublang.domains.store import build_store
-from sublang.domains.vocabulary import Vocabulary, load_tokenizer
+from sublang.artifacts import WORK, Stage, fingerprint
+from sublang.domains.document import Document
+from sublang.eval.benchmark import Benchmark, load_benchmark, read_splits
 from sublang.stages.plan import Plan
 from sublang.tracking import Run
 
+# Fills a stage's folder, given a folder for work that an interrupted build continues from, and returns a summary.
+Build = Callable[[Plan, Path, Path], dict[str, Any]]
+
 
 def corpus_stage(plan: Plan, parent: Run) -> None:
-    def build(folder: Path) -> dict[str, Any]:
-        stats = build_corpus(plan.recipe.corpus, folder)
-        if stats["dropped"]:
-            console.note(f"corpus: dropped {', '.join(f'{n:,} {reason}' for reason, n in stats['dropped'].items())}")
-        return {name: stats[name] for name in ("read", "kept", "dropped", "heldout")}
-
-    _ensure(plan.corpus, parent, build)
+    _ensure(plan, plan.corpus, parent, make_corpus)
 
 
 def tokenizer_stages(plan: Plan, parent: Run) -> None:
-    def keep(folder: Path) -> dict[str, Any]:
-        tokenizer = load_tokenizer(plan.base.folder)
-        tokenizer.save_pretrained(folder)
-        return {"size": len(tokenizer)}
-
-    def tokenise(folder: Path) -> dict[str, Any]:
-        vocabulary = Vocabulary.load(plan.tokenizer.folder)
-        stored = build_store(read_corpus(plan.corpus.folder), plan.corpus.summary["kept"], vocabulary, folder)
-        return {name: stored[name] for name in ("train", "heldout", "dropped")}
-
-    _ensure(plan.tokenizer, parent, keep)
-    _ensure(plan.tokens, parent, tokenise)
+    _ensure(plan, plan.tokenizer, parent, make_tokenizer)
+    _ensure(plan, plan.tokens, parent, make_tokens)
 
 
-def _ensure(stage: Stage, parent: Run, build: Callable[[Path], dict[str, Any]]) -> None:
+def make_corpus(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
+    from sublang.domains.corpus import Inputs, build_corpus
+    from sublang.domains.vocabulary import Vocabulary
+
+    def save_tokenizer(path: Path) -> None:
+        Vocabulary.load(plan.base.folder, plan.base.lowercase).backend.save(str(path))
+
+    settings, guarded = plan.recipe.corpus, {}
+    for benchmark in plan.guarded:
+        splits = read_splits(benchmark)
+        for split in ("dev", "test"):
+            for example in getattr(splits, split):
+                guarded.update(dict.fromkeys(example.texts, f"{benchmark.name} {split} {example.id}"))
+    training_text = {name: _training_text(load_benchmark(name)) for name in settings.source_benchmarks}
+    stats = build_corpus(settings, Inputs(guarded, training_text, save_tokenizer), folder, work)
+
+    dropped = ", ".join(f"{count:,} {reason}" for reason, count in stats["dropped"].items())
+    console.note(
+        f"corpus: kept {stats['kept']:,} of {stats['read']:,} documents" + (f"; dropped {dropped}" if dropped else "")
+    )
+    if odd := [
+        f"{what}: {n:,}"
+        for what, n in stats["notes"].items()
+        if what.startswith(("files_skipped", "files_read_as", "pdf"))
+    ]:
+        console.warn(f"corpus: {', '.join(odd).replace('_', ' ')}")
+    for index, counts in enumerate(stats["sources"]):
+        if not counts["kept"]:
+            console.warn(f"corpus: nothing is left of source {index}; corpus/dropped.jsonl says why.")
+    return {name: value for name, value in stats.items() if name != "format"}
+
+
+def _training_text(benchmark: Benchmark) -> list[Document]:
+    """Without labels, and without the dev examples that were set aside from it."""
+    texts = {
+        text: f"{benchmark.name}:{each.id}:{at}"
+        for each in read_splits(benchmark).train
+        for at, text in enumerate(each.texts)
+    }
+    return [Document(identifier, text) for text, identifier in texts.items()]
+
+
+def make_tokenizer(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
+    from sublang.domains.subwords import build_tokenizer
+
+    recipe = plan.recipe
+    summary = build_tokenizer(recipe.tokenizer, plan.base, plan.corpus.folder, len(recipe.corpus.sources), folder)
+    return summary | {"fingerprint": fingerprint([folder / "tokenizer.json"])}
+
+
+def make_tokens(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
+    from sublang.domains.executors import Executor
+    from sublang.domains.store import build_store
+    from sublang.domains.vocabulary import Vocabulary
+
+    stored = build_store(
+        plan.corpus.folder, Vocabulary.load(plan.tokenizer.folder), Executor(plan.recipe.corpus, work), folder
+    )
+    console.note(f"tokens: {stored['train']['tokens']:,} to train on, {stored['heldout']['tokens']:,} held out")
+    return {name: stored[name] for name in ("train", "heldout", "dropped")}
+
+
+def _ensure(plan: Plan, stage: Stage, parent: Run, build: Build) -> None:
     with parent.child(stage.name, stage.key, {"stage": stage.name}, stage.settings) as run:
         if stage.finished:
             console.note(f"{stage.name}: reused")
         else:
             parent.wake()
             with stage.building() as (folder, summary):
-                summary.update(build(folder))
+                (folder / WORK).mkdir(exist_ok=True)
+                summary.update(build(plan, folder, folder / WORK))
         if not run.mirrored:
             run.log_numbers(stage.summary, stage.name)

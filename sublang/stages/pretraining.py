@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 CURVES = {
     "loss": "train/loss",
     "heldout_loss": "heldout/loss",
+    "heldout_loss_per_byte": "heldout/loss_per_byte",
     "learning_rate": "train/learning_rate",
     "grad_norm": "train/grad_norm",
     "tokens": "train/tokens",
@@ -26,7 +27,7 @@ _OUTPUTS = ("model", "finetune/adapted", "results.json", "report.html", "pretrai
 
 def check_pretraining(plan: Plan) -> None:
     """Refuse a model or a precision that cannot work, before the corpus is built."""
-    if not plan.pretrain.finished:
+    if not plan.pretrained:
         from sublang.encoder.device import pick_device, pick_precision
         from sublang.encoder.load import load_config
 
@@ -62,9 +63,9 @@ def follow(plan: Plan, world: "World") -> None:
 def _job(plan: Plan) -> "Job":
     from sublang.pretrain.job import Job
 
-    recipe = plan.recipe
+    recipe, out = plan.recipe, plan.out
     return Job(
-        plan.base, plan.tokenizer.folder, plan.tokens.folder, plan.workspace.folder, recipe.pretrain, recipe.seed
+        plan.base, out / "tokenizer", out / "tokens", out / "pretrain", recipe.corpus, recipe.pretrain, recipe.seed
     )
 
 
@@ -89,6 +90,8 @@ def _train_and_export(plan: Plan, run: Run) -> None:
             tokens_per_second=last["tokens"] / last["seconds"],
             heldout_loss_before=first["heldout_loss"],
             heldout_loss_after=last["heldout_loss"],
+            heldout_loss_per_byte_before=first["heldout_loss_per_byte"],
+            heldout_loss_per_byte_after=last["heldout_loss_per_byte"],
         )
     shutil.rmtree(plan.workspace.folder / "checkpoints", ignore_errors=True)
     console.note(f"pretrain: held-out loss went from {first['heldout_loss']:.3f} to {last['heldout_loss']:.3f}")

@@ -23,6 +23,7 @@ def report_stage(plan: Plan, contests: Sequence[Contest], parent: Run) -> dict[s
     results: dict[str, Any] = summarise(contests) | {
         "run": about | {"versions": versions(), "fingerprints": plan.fingerprints},
         "corpus": plan.corpus.summary,
+        "tokenizer": plan.tokenizer.summary,
         "pretrain": plan.pretrain.summary,
     }
     with parent.child("report", digest(results), {"stage": "report"}, {}) as run:

@@ -1,5 +1,6 @@
 import json
 
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from sublang.errors import SublangError
 from sublang.eval.examples import Answer
 from sublang.eval.readers import read_examples
 from sublang.eval.tags import to_iob2, to_spans, to_tags
+from tests import tiny
 
 
 @pytest.fixture
@@ -94,3 +96,15 @@ def test_answer_offsets_are_checked_and_repaired(read, context, start, placed):
     for content in (squad, flat):
         (question,) = read(content, "qa")
         assert (question.id, question.context, question.answers) == ("7", context, (Answer("5 mg", placed),))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("ner", "ner.dev.conll"), ("qa", "qa.dev.jsonl"), ("classify", "classify.dev.jsonl")]
+)
+def test_every_task_reads_alike_from_json_and_parquet(tmp_path, kind, name):
+    """Pitfall 51."""
+    records = [example.record() for example in read_examples(tiny.DEMO / name, kind)]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), tmp_path / "a.parquet")
+    (tmp_path / "a.json").write_text(json.dumps(records, indent=2))
+    for path in (tmp_path / "a.parquet", tmp_path / "a.json"):
+        assert [example.record() for example in read_examples(path, kind)] == records

@@ -37,10 +37,11 @@ def jobs(tmp_path_factory, empty_store, bert, model_of):
         **{f"stage{stage}": [f"pretrain.zero_stage={stage}"] for stage in range(4)},
         "modernbert": ["pretrain.zero_stage=3", f"model={model_of('modernbert')}"],
         "grown": ["pretrain.zero_stage=3", f"model={grown}", "pretrain.head_steps=3"],
+        "extended": ["pretrain.zero_stage=3", "tokenizer={mode: extend, new_tokens: 40}", "pretrain.head_steps=3"],
         # Five training rows and one held out; steps of one row, so that one rank has only filler.
         **{
             f"starved{stage}": [
-                *(f"pretrain.zero_stage={stage}", f"corpus.sources.0.path={short}"),
+                *(f"pretrain.zero_stage={stage}", f"corpus.sources.0.path={short}", "corpus.dedup.near=null"),
                 *("pretrain.max_length=16", "pretrain.batch_tokens=16", "pretrain.steps=12", "pretrain.mask_rate=0.15"),
             ]
             for stage in (2, 3)
@@ -71,6 +72,7 @@ def test_two_ranks_give_one_ranks_losses(jobs, name):
 def test_a_model_is_resized_and_given_its_head_before_it_is_sharded(jobs):
     """Pitfall 32."""
     assert_same_losses(*jobs["grown"])
+    assert_same_losses(*jobs["extended"])
     config = json.loads((jobs["grown"][1] / "model/config.json").read_text())
     assert config["vocab_size"] == len(tiny.wordpiece()) + 3
 
@@ -136,6 +138,7 @@ def test_the_launcher_needs_no_compiler_listens_on_loopback_and_makes_one_run(wo
     addresses = watch(tiny.launcher_command(2, "sublang.pretrain", recipe, "--out", "run"), workdir / "log", env=bare)
     assert addresses and {address.ip for address in addresses} == {"127.0.0.1"}
     assert not (workdir / "built").exists()
+    assert (workdir / "log").read_text().count("corpus: kept") == 1
     assert_same_losses(jobs["stage2"][0], workdir / "run")
     client = mlflow.MlflowClient(f"sqlite:///{workdir}/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("sublang").experiment_id])

@@ -1,0 +1,28 @@
+"""How the sources share the tokens that are trained on."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sublang.domains.recipe import Corpus
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Sources that are drawn from as one, in proportion to their size."""
+
+    sources: tuple[int, ...]
+    share: float
+
+
+def pools(settings: Corpus, present: Collection[int] | None = None) -> list[Pool]:
+    """Shares that add up to 1, over the sources that are `present`. Once any source has a weight, the others have 1."""
+    weights = [source.weight for source in settings.sources]
+    groups = (
+        {(index,): weight or 1.0 for index, weight in enumerate(weights)}
+        if any(weights)
+        else {tuple(range(len(weights))): 1.0}
+    )
+    groups = {group: weight for group, weight in groups.items() if present is None or set(group) & set(present)}
+    general = settings.general.share if settings.general and (present is None or len(weights) in present) else 0
+    found = [Pool(group, (1 - general) * weight / sum(groups.values())) for group, weight in groups.items()]
+    return [*found, Pool((len(weights),), general)] if general else found

@@ -1,0 +1,87 @@
+"""PubMed XML, JATS, BioC and PubTator."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from sublang.domains.document import DELETION, Document
+from sublang.domains.readers.markup import INLINE, Dialect, joined, tags, text_of, xml_elements
+from sublang.domains.recipe import Source
+from sublang.errors import SublangError
+from sublang.files import Entry
+
+JATS = Dialect(
+    blocks=tags(
+        "p sec title label caption list list-item def-item term def disp-formula disp-quote boxed-text fig table-wrap "
+        "table table-wrap-foot fn ack app abstract supplementary-material preformat code verse-line statement attrib"
+    ),
+    silent=tags("object-id annotation annotation-xml"),
+    left_out=tags("ref-list permissions"),
+)
+
+
+def read_pubmed(entry: Entry, name: str, source: Source) -> Iterator[Document]:
+    for element in xml_elements(entry, "MedlineCitation", "BookDocument", "DeleteCitation", "DeleteDocument"):
+        pmids = [(each.text or "").strip() for each in element.iterfind("PMID")]
+        if element.tag.startswith("Delete"):
+            yield from (Document(pmid, "", f"pmid:{pmid}", DELETION) for pmid in pmids)
+            continue
+        if not pmids:
+            raise SublangError(f"{entry.place}:{element.sourceline}: a citation has no PMID. Download the file again.")
+        article = element.find("Article") if element.tag == "MedlineCitation" else element
+        if others := len(element.findall("OtherAbstract")):  # translations and lay summaries
+            entry.notes["elements_left_out_OtherAbstract"] += others
+        yield Document(pmids[0], "" if article is None else _citation_text(article, entry.notes), f"pmid:{pmids[0]}")
+
+
+def _citation_text(article: Any, notes: Counter[str]) -> str:
+    title = article.find("ArticleTitle")
+    sections = []
+    for section in article.iterfind("Abstract/AbstractText"):
+        label, text = section.get("Label", "").strip(), text_of(section, INLINE, notes)
+        sections.append(f"{label}: {text}".strip() if label not in ("", "UNLABELLED") else text)
+    heading = text_of(article.find("Book/BookTitle") if title is None else title, INLINE, notes)
+    return joined(heading, "\n".join(filter(None, sections)))
+
+
+def read_jats(entry: Entry, name: str, source: Source) -> Iterator[Document]:
+    for number, article in enumerate(xml_elements(entry, "article"), 1):
+        ids = {each.get("pub-id-type"): (each.text or "").strip() for each in article.iterfind("front/*/article-id")}
+        pmc = ids.get("pmc") or ids.get("pmcid")
+        identifier = f"PMC{pmc.removeprefix('PMC')}" if pmc else ids.get("pmid") or ids.get("doi") or f"{name}:{number}"
+        parts = article.xpath(
+            "front/article-meta/title-group/article-title | front/article-meta/abstract | body | back | floats-group"
+        )
+        if reviews := len(article.findall("sub-article")):
+            entry.notes["elements_left_out_sub-article"] += reviews
+        yield Document(identifier, joined(*(text_of(part, JATS, entry.notes) for part in parts)))
+
+
+def read_bioc(entry: Entry, name: str, source: Source) -> Iterator[Document]:
+    for number, document in enumerate(xml_elements(entry, "document"), 1):
+        passages = [
+            passage.findtext("text") or " ".join(each.text or "" for each in passage.iterfind("sentence/text"))
+            for passage in document.iterfind("passage")
+        ]
+        yield Document((document.findtext("id") or "").strip() or f"{name}:{number}", joined(*passages))
+
+
+def read_pubtator(entry: Entry, name: str, source: Source) -> Iterator[Document]:
+    def passages() -> Iterator[re.Match[str]]:
+        for number, line in entry.lines():
+            if passage := re.match(r"\s*([^|\s]+)\|(\w+)\|(.*)", line):
+                yield passage
+            elif "\t" not in line and not line.isspace():
+                raise SublangError(f"{entry.place}:{number}: neither `ID|t|text` nor an annotation. Fix the line.")
+
+    titles = 0
+
+    def document_of(passage: re.Match[str]) -> tuple[int, str]:
+        nonlocal titles
+        titles += passage[2] == "t"  # so that one id twice in a row is two documents
+        return titles, passage[1]
+
+    for (_, identifier), own in groupby(passages(), document_of):
+        yield Document(identifier, joined(*(passage[3] for passage in own)))

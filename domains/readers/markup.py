@@ -1,0 +1,139 @@
+"""XML and HTML to text: inline markup adds no space and loses none, and blocks never run together."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from lxml import etree
+
+from sublang.domains.document import Document
+from sublang.domains.recipe import Source
+from sublang.errors import SublangError
+from sublang.files import Entry
+
+# Stand-ins for the ends of a block, a line and a cell, while the source's own whitespace is collapsed.
+_BLOCK, _LINE, _CELL = "\x01", "\x02", "\x03"
+_SPACE = re.compile(r"[ \t\r\n]+")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    blocks: frozenset[str] = frozenset()
+    silent: frozenset[str] = frozenset()  # not text at all
+    left_out: frozenset[str] = frozenset()  # text that is dropped, and counted
+
+
+def tags(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+INLINE = Dialect()
+HTML = Dialect(
+    blocks=tags(
+        "p div h1 h2 h3 h4 h5 h6 li dt dd ul ol dl table caption blockquote pre section article header footer aside "
+        "main figure figcaption address center hr form opinion author footnote headmatter parties"
+    ),
+    silent=tags("head script style noscript template svg annotation annotation-xml"),
+    left_out=tags("nav button select page-number"),
+)
+
+
+def text_of(element: Any, dialect: Dialect, notes: Counter[str]) -> str:
+    if element is None:
+        return ""
+    text = re.sub(f" *([{_BLOCK}{_LINE}{_CELL}]) *", r"\1", _SPACE.sub(" ", _inner(element, dialect, notes)))
+    text = re.sub(f"[{_BLOCK}{_LINE}{_CELL}]+", lambda run: _separator(run[0]), text.strip(f" {_BLOCK}{_LINE}{_CELL}"))
+    return text.strip()
+
+
+def _separator(run: str) -> str:
+    return "\n\n" if _BLOCK in run else "\n" if _LINE in run else " | "
+
+
+def _name(element: Any) -> str:
+    return element.tag.rpartition("}")[2].rpartition(":")[2] if isinstance(element.tag, str) else ""
+
+
+def _inner(element: Any, dialect: Dialect, notes: Counter[str]) -> str:
+    name, children = _name(element), list(element)
+    if name == "alternatives":  # one formula or table, given in several notations
+        children = sorted(children, key=lambda each: {"math": 0, "table": 0, "tex-math": 1}.get(_name(each), 2))[:1]
+    text = element.text or ""
+    for index, child in enumerate(children):
+        role = _name(child)
+        if index and name in ("msup", "msub", "msubsup"):
+            role = "sup" if name == "msup" or index == 2 else "sub"
+        elif index and name == "mfrac":
+            text += "/"
+        text += _piece(child, role, text[-1:], dialect, notes) + (child.tail or "")
+    if name == "tex-math":  # PubMed Central wraps each formula in a whole document
+        text = text.rpartition(r"\begin{document}")[2].partition(r"\end{document}")[0]
+    return text.replace("\n\n", _BLOCK).replace("\n", _LINE) if name == "pre" else text
+
+
+def _piece(element: Any, role: str, before: str, dialect: Dialect, notes: Counter[str]) -> str:
+    if element.tag is etree.Entity:  # declared in a DTD, which is never fetched; cleaning knows the HTML ones
+        return element.text
+    if not role or role in dialect.silent:
+        return ""
+    if role in dialect.left_out or element.get("class") in ("star-pagination", "page-label"):
+        notes[f"elements_left_out_{element.get('class') if role in ('span', 'a') else role}"] += 1
+        return ""
+    text = _inner(element, dialect, notes)
+    if role in ("sup", "sub"):
+        return _script(text, role == "sup", before, (element.tail or "")[:1])
+    if role == "xref" and before.isalnum() and text[:1].isdigit():  # a citation, set tight against a word or a number
+        return f"[{text}]"
+    if role in ("td", "th"):
+        return text.replace(_BLOCK, " ").replace(_LINE, " ") + _CELL if len(text) < 1000 else _BLOCK + text + _BLOCK
+    if role in ("tr", "br", "break"):
+        return text + _LINE
+    return _BLOCK + text + _BLOCK if role in dialect.blocks else text
+
+
+def _script(text: str, raised: bool, before: str, after: str) -> str:
+    """`10^5` and `Ca^2+`; `CO2`, but `10_2`. Brackets close a script that a digit follows, so digits never fuse."""
+    core = text.strip()
+    if not any(map(str.isalnum, core)):
+        return text
+    closed = (after.isdigit() and text[-1].isdigit()) or " " in core
+    if not (raised or closed or (before.isdigit() and text[0].isdigit())):
+        return text
+    return text.replace(core, ("^" if raised else "_") + (f"({core})" if closed else core))
+
+
+def xml_elements(entry: Entry, *names: str) -> Iterator[Any]:
+    """Each element of these names, when it is whole. It is freed afterwards, so a file of any size streams."""
+    events = etree.iterparse(entry.stream, tag=names, resolve_entities=False, no_network=True, huge_tree=True)
+    try:
+        for _, element in events:
+            yield element
+            element.clear()
+            for node in (element, *element.iterancestors()):
+                while node.getprevious() is not None and node.getparent() is not None:
+                    del node.getparent()[0]
+    except etree.XMLSyntaxError as error:
+        raise SublangError(
+            f"{entry.place}:{error.lineno}: not valid XML ({error.msg}). Fix the line, or download the file again."
+        ) from None
+
+
+def html_text(markup: str, notes: Counter[str]) -> str:
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
+    return text_of(etree.fromstring(markup.encode(errors="replace"), parser), HTML, notes) if markup.strip() else ""
+
+
+def read_html(entry: Entry, name: str, source: Source) -> Iterator[Document]:
+    try:
+        yield Document(name, html_text(entry.text(), entry.notes))
+    except RecursionError:
+        raise SublangError(
+            f"{entry.place}: its elements nest hundreds deep. Close its tags, or save it as text."
+        ) from None
+
+
+def joined(*parts: str | None) -> str:
+    """Blocks of text, with an empty line between them."""
+    return "\n\n".join(part.strip() for part in parts if part and not part.isspace())

@@ -1,0 +1,25 @@
+"""Plain text."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path, PurePath
+
+from sublang.domains.document import Document
+from sublang.domains.recipe import Source
+from sublang.files import Entry, open_entry
+
+
+def read_text(entry: Entry, name: str, source: Source) -> Iterator[Document]:
+    if source.unit == "file":
+        yield Document(name, entry.text())
+        return
+    for filled, run in groupby(entry.lines(), key=lambda numbered: not numbered[1].isspace()):
+        if filled:
+            for part in ([line] for line in run) if source.unit == "line" else [list(run)]:
+                yield Document(f"{name}:{part[0][0]}", "".join(line for _, line in part).strip())
+
+
+def read_brat(entry: Entry, name: str, source: Source) -> Iterator[Document]:
+    """An .ann file stands for the text beside it."""
+    with open_entry(Path(entry.place).with_suffix(".txt"), entry.notes, source.encoding) as text:
+        yield from read_text(text, str(PurePath(name).with_suffix(".txt")), source)

@@ -1,0 +1,207 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from sublang.domains.corpus import Inputs
+from sublang.domains.curation import shards
+from sublang.domains.recipe import load_recipe
+from sublang.domains.store import open_split
+from sublang.domains.vocabulary import Vocabulary
+from sublang.errors import SublangError
+from sublang.pretrain.feed import Feed
+from sublang.pretrain.world import join
+from tests import tiny
+
+TEXTS = tiny.made_up_texts(60)
+
+
+def reasons(corpus):
+    return {line["id"]: (line["reason"], line.get("matches")) for line in corpus.dropped}
+
+
+def source(folder, name, texts, **settings):
+    records = [{"id": f"{name}{at}", "text": text} for at, text in enumerate(texts)]
+    return {"path": str(tiny.write_jsonl(folder / f"{name}.jsonl", records)), **settings}
+
+
+def test_the_split_is_by_document_whatever_the_order_and_drops_are_counted(tmp_path):
+    held = []
+    for name, texts in (("forward", tiny.TEXTS), ("backward", tiny.TEXTS[::-1])):
+        corpus = tiny.build(tmp_path / name, [*texts, " ", None, "short"], heldout=0.1, clean={"min_characters": 9})
+        assert (corpus.stats["read"], corpus.stats["dropped"], corpus.stats["heldout"]) == (
+            43,
+            {"empty": 2, "too_short": 1},
+            4,
+        )
+        held.append({each.text for each in corpus.kept if each.heldout})
+    assert held[0] == held[1] and len(held[0]) == 4
+
+
+def test_one_document_cannot_be_split(tmp_path):
+    with pytest.raises(SublangError, match=r"1 duplicate.*unit=paragraph"):
+        tiny.build(tmp_path, ["only one", "only  one"])
+
+
+def test_copies_go_across_sources_and_name_their_original(tmp_path):
+    half = " ".join(TEXTS[2].split()[:60] + tiny.made_up_texts(1, 60, seed=1))
+    copies = [TEXTS[0].replace(" ", "\n"), TEXTS[1].upper() + " one more", half, "***", "+++"]
+    sources = [source(tmp_path, "a", TEXTS), source(tmp_path, "b", copies)]
+    assert reasons(tiny.build(tmp_path / "on", sources=sources)) == {
+        "b0": ("duplicate", "a0"),
+        "b1": ("near_duplicate", "a1"),
+    }
+    assert not tiny.build(tmp_path / "off", sources=sources, dedup={"exact": False, "near": None}).dropped
+
+
+def test_leaks_go_and_boilerplate_stays(tmp_path):
+    item, pieces, clause, copied, grazed = tiny.made_up_texts(5, 30, seed=2)
+    (article,) = tiny.made_up_texts(1, 2000, seed=3)
+    texts = [
+        f"{TEXTS[0]} {item.upper().replace(' ', ', ')}",
+        f"{TEXTS[1]} {' '.join(pieces.split()[:18])}",  # a third of its runs each
+        f"{TEXTS[2]} {' '.join(pieces.split()[12:])}",
+        " ".join(article.split()[:150]),  # the abstract of a long item
+        "Too short for a run.",
+        f"{TEXTS[3]} {' '.join(grazed.split()[:15])}",
+        *(f"{text} {clause}" for text in TEXTS[10:30]),
+        *[f"{TEXTS[4]} {copied}"] * 12,  # many copies do not make it boilerplate
+    ]
+    guarded = {item: "item", pieces: "pieces", clause: "clause", copied: "copied", grazed: "grazed", article: "article"}
+    corpus = tiny.build(tmp_path, texts, Inputs(guarded | {"too short for a run": "short"}))
+    leaks = {int(name): item for name, (reason, item) in reasons(corpus).items() if reason == "contaminated"}
+    assert leaks == {0: "item", 1: "pieces", 2: "pieces", 3: "article", 4: "short", 26: "copied"}
+    assert corpus.stats["kept"] == 21
+
+
+def test_a_recipes_benchmarks_are_guarded_by_default_and_may_lend_their_training_text(cli, workdir, bert):
+    benchmark = str(tiny.DEMO / "qa.yaml")
+    train, dev, test = (
+        {json.loads(line)["context"] for line in (tiny.DEMO / f"qa.{split}.jsonl").read_text().splitlines()}
+        for split in ("train", "dev", "test")
+    )
+    sources = [source(workdir, "a", [*TEXTS, *dev, *test]), {"benchmark": benchmark}]
+    recipe = tiny.write_recipe(
+        workdir, bert, corpus={"sources": sources, "heldout": 0.5, "clean": {"min_characters": 20}}
+    )
+    cli("run", recipe, "--out", "run", "--until", "corpus")
+    kept = list(tiny.read_corpus(workdir / "run/corpus"))
+    assert {each.text for each in kept if each.source == 0} == set(TEXTS)
+    assert {
+        each.text for each in kept if each.source == 1 and not each.heldout
+    } == train  # every split asks the same questions
+    cli("run", recipe, "--out", "run", "--until", "corpus", "--set", "corpus.decontaminate.enabled=false")
+    assert dev | test < {each.text for each in tiny.read_corpus(workdir / "run/corpus")}
+
+
+def test_selection_keeps_the_documents_most_like_the_sample(tmp_path):
+    like = source(tmp_path, "like", tiny.TEXTS[:15])
+    everyday = (tiny.SHIPPED.parent / "subwords/general.txt").read_text().split("\n\n")
+    corpus = tiny.build(tmp_path, [*everyday, *TEXTS[:16], *tiny.TEXTS[15:]], select={"like": like, "keep": 0.4})
+    assert corpus.stats["dropped"] == {"not_selected": 30}
+    assert {each.text for each in corpus.kept} < set(tiny.TEXTS)
+
+
+def prepared(cli, workdir, bert, corpus):
+    recipe = tiny.write_recipe(workdir, bert, {"batch_tokens": 512}, corpus=corpus)
+    cli("run", recipe, "--out", "run", "--until", "tokenizer")
+    return load_recipe(str(recipe))
+
+
+@pytest.mark.parametrize(("weights", "shares"), [((3, None), [0.6, 0.2, 0.2]), ((None, None), [0.2, 0.6, 0.2])])
+def test_batches_follow_the_weights_or_the_sizes_and_heldout_loss_is_the_domains(cli, workdir, bert, weights, shares):
+    def words(word, count):
+        return [f"{word} " * (40 + at % 7) for at in range(count)]
+
+    sources = [
+        source(workdir, word, words(word, n), weight=w)
+        for word, n, w in zip(("pain", "fever"), (70, 210), weights, strict=True)
+    ]
+    general = {"source": source(workdir, "the", words("the", 300)), "share": 0.2}
+    recipe = prepared(
+        cli, workdir, bert, {"sources": sources, "general": general, "dedup": {"exact": False, "near": None}}
+    )
+    vocabulary = Vocabulary.load(bert)
+    feed = Feed(workdir / "run/tokens", vocabulary, recipe.corpus, recipe.pretrain, 0, join())
+    ids = [vocabulary.backend.token_to_id(word) for word in ("pain", "fever", "the")]
+    labels = np.concatenate([micro.labels for step in range(1, 200) for micro in feed.step(step).micro_batches])
+    assert [(labels == each).mean() for each in ids] == pytest.approx(shares, abs=0.03)
+    assert 2 in open_split(workdir / "run/tokens", "heldout").sources
+    assert ids[2] not in np.concatenate([micro.labels for micro in feed.heldout()])
+
+
+def test_the_budget_is_shared_by_weight_and_a_small_source_leaves_its_rest(cli, workdir, bert):
+    texts = [tiny.made_up_texts(count, 10, seed) for seed, count in enumerate((300, 300, 4))]
+    sources = [source(workdir, name, own, weight=w) for name, own, w in zip("abc", texts, (3, 1, 1), strict=True)]
+    prepared(cli, workdir, bert, {"sources": sources, "max_tokens": 5000})
+    train = open_split(workdir / "run/tokens", "train")
+    first, second, small = np.bincount(train.sources, np.diff(train.offsets))
+    assert 4940 < first + second + small <= 5000
+    assert first / second == pytest.approx(3, rel=0.1) and (train.sources == 2).sum() == 4
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_result_does_not_depend_on_the_number_of_workers(cli, workdir, bert, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_CHARACTERS", 5000)
+    sources = [source(workdir, "a", TEXTS), source(workdir, "b", [*tiny.TEXTS, TEXTS[5] + " x", TEXTS[50]])]
+    corpus = {"sources": sources, "select": {"like": sources[1], "keep": 0.9}, "max_tokens": 20_000}
+    recipe = tiny.write_recipe(workdir, bert, corpus=corpus, tokenizer={"mode": "extend", "new_tokens": 50})
+    for workers in (1, 3):
+        cli("run", recipe, "--out", workers, "--until", "tokenizer", "--set", f"corpus.workers={workers}")
+    assert len(list(workdir.glob("1/corpus/documents/*"))) > 5
+    for name in ("corpus", "tokenizer", "tokens"):
+        assert contents(workdir / "1" / name) == contents(workdir / "3" / name)
+
+
+def test_a_workers_complaint_reaches_the_user(tmp_path):
+    (tmp_path / "bad.jsonl").write_text('{"text": "a"}\n{')
+    with pytest.raises(SublangError, match=r"bad.jsonl:2: not valid JSON"):
+        tiny.build(tmp_path, sources=[source(tmp_path, "a", TEXTS), {"path": str(tmp_path / "bad.jsonl")}], workers=2)
+
+
+def test_a_killed_build_continues_from_its_finished_shards(cli, workdir, bert):
+    sources = [source(workdir, f"s{seed}", tiny.made_up_texts(300, seed=seed)) for seed in range(12)]
+    recipe = tiny.write_recipe(workdir, bert, corpus={"sources": sources, "workers": 1})
+    command = ["run", str(recipe), "--until", "corpus", "--out"]
+    with subprocess.Popen(
+        [tiny.BIN / "sublang", *command, "killed"], start_new_session=True, stderr=subprocess.DEVNULL
+    ) as job:
+        while job.poll() is None and len(list(workdir.glob("killed/.corpus.*/work/corpus-clean/completions/*"))) < 2:
+            time.sleep(0.005)
+        os.killpg(job.pid, signal.SIGKILL)
+    assert not (workdir / "killed/corpus").exists()
+    next(workdir.glob("killed/.corpus.*/work/0-0.raw")).unlink()  # only a repeat of the first shard would miss it
+
+    assert "of 12 shards were finished before" in cli(*command, "killed").err
+    cli(*command, "whole")
+    assert contents(workdir / "killed/corpus") == contents(workdir / "whole/corpus")
+    assert not list(workdir.glob("killed/.corpus*"))
+
+
+@pytest.mark.skipif(
+    not os.environ.get("SUBLANG_TEST_SLURM"), reason="submits jobs: set SUBLANG_TEST_SLURM on a cluster"
+)
+def test_slurm_gives_the_local_result_and_passes_on_a_complaint(tmp_path):
+    sources = [source(tmp_path, "a", TEXTS), source(tmp_path, "b", [*tiny.TEXTS, TEXTS[0]])]
+    local, slurm = (
+        tiny.build(tmp_path / name, sources=sources, executor=name, workers=2) for name in ("local", "slurm")
+    )
+    assert contents(slurm.folder) == contents(local.folder)
+    (tmp_path / "b.jsonl").write_text("{")
+    with pytest.raises(SublangError, match=r"b.jsonl:1: not valid JSON"):
+        tiny.build(tmp_path / "bad", sources=sources, executor="slurm", workers=2)
+
+
+def test_slurm_without_sbatch_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert not shutil.which("sbatch")
+    with pytest.raises(SublangError, match="slurm needs sbatch"):
+        tiny.build(tmp_path, TEXTS, executor="slurm")
