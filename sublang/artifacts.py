@@ -120,7 +120,7 @@ class Stage:
         return "; ".join(
             f"its {name.removeprefix('inputs.')} changed"
             if name.startswith("inputs.")
-            else f"{name} was {before.get(name, 'unset')} and is {now.get(name, 'unset')}"
+            else f"{name} was {before.get(name, 'unset')!s:.60} and is {now.get(name, 'unset')!s:.60}"
             for name in sorted(before.keys() | now.keys())
             if before.get(name) != now.get(name)
         )

@@ -48,16 +48,17 @@ def run_as_rank(recipe: Recipe, out: Path) -> None:
     """The stages up to pretraining, as one rank under a launcher. Only the main rank prepares data and tracks."""
     from sublang.pretrain.world import join
 
-    uri = tracking_uri(out.parent)
-    plan = make_plan(recipe, out)
-    check_pretraining(plan)
+    # Joining comes first: reading a large corpus for its fingerprint may take longer than ranks wait to meet.
     if (world := join()).is_main:
+        uri = tracking_uri(out.parent)
+        plan = make_plan(recipe, out)
+        check_pretraining(plan)
         with _opened(plan, uri) as parent:
             corpus_stage(plan, parent)
             tokenizer_stages(plan, parent)
             pretrain_stage(plan, parent, world)
     else:
-        follow(plan, world)
+        follow(recipe, out, world)
     world.barrier()
 
 

@@ -91,6 +91,7 @@ def test_until_stops_there(cli, workdir, bert, stage, made, absent):
         ("--set=model=./nowhere", "is not a folder"),
         ("--set=model=decoder", "no head for masked language modelling"),
         ("--corpus=nothing/*.txt", "no such file"),
+        ("--corpus=.", "would be read too"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(cli, workdir, bert, flag, message):

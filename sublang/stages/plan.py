@@ -108,6 +108,11 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
         raise SublangError(f"--out {out}: it holds a {taken[0]} that sublang did not write. Give a new folder.")
     benchmarks = load_benchmarks(recipe.benchmarks)
     settings = recipe.corpus
+    for source in settings.all_sources:
+        if source.path and out.is_relative_to(Path(source.path).resolve()):
+            raise SublangError(
+                f"--out {out}: it lies in the source {source.path}, and would be read too. Give another."
+            )
     borrowed = {name: load_benchmark(name) for name in settings.source_benchmarks}
     guarded = list({each.name: each for each in (*benchmarks, *borrowed.values())}.values())
     guarded = guarded if settings.decontaminate.enabled else []

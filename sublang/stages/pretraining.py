@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from sublang import console
 from sublang.artifacts import read_log
+from sublang.domains.recipe import Recipe
+from sublang.models import ModelFiles, find_model
 from sublang.stages.plan import Plan
 from sublang.tracking import Run
 
@@ -52,21 +54,18 @@ def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> None:
             run.log_numbers(stage.summary, "pretrain")
 
 
-def follow(plan: Plan, world: "World") -> None:
+def follow(recipe: Recipe, out: Path, world: "World") -> None:
     """On every other rank: wait until the data is ready, then train."""
     from sublang.pretrain.job import pretrain
 
     if world.hear() == "go":
-        pretrain(_job(plan), world, lambda rows: None)
+        pretrain(_job(recipe, out, find_model(recipe.model)), world, lambda rows: None)
 
 
-def _job(plan: Plan) -> "Job":
+def _job(recipe: Recipe, out: Path, base: ModelFiles) -> "Job":
     from sublang.pretrain.job import Job
 
-    recipe, out = plan.recipe, plan.out
-    return Job(
-        plan.base, out / "tokenizer", out / "tokens", out / "pretrain", recipe.corpus, recipe.pretrain, recipe.seed
-    )
+    return Job(base, out / "tokenizer", out / "tokens", out / "pretrain", recipe.corpus, recipe.pretrain, recipe.seed)
 
 
 def _train_and_export(plan: Plan, run: Run) -> None:
@@ -78,7 +77,7 @@ def _train_and_export(plan: Plan, run: Run) -> None:
         if not run.mirrored:
             run.log_curves(rows, CURVES)
 
-    trained = pretrain(_job(plan), join(), mirror)
+    trained = pretrain(_job(plan.recipe, plan.out, plan.base), join(), mirror)
     first, *_, last = read_log(plan.workspace.folder / "metrics.jsonl")
     with plan.pretrain.building() as (folder, summary):
         export_model(trained.weights, plan.base, plan.tokenizer.folder, folder)
