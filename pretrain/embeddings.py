@@ -1,4 +1,9 @@
-"""Fitting a model to a changed vocabulary. Each token starts as the mean of the old pieces that spell it."""
+"""Fitting a model to a changed vocabulary. Each new token starts from the old pieces that spell it.
+
+Word starts and continuations lie apart in a table, so the plain mean of `hep ##ar ##in` would look like no word start.
+Each piece therefore counts by how it differs from the rare tokens of its own sort, and the new token is placed that
+far from the rare tokens of its sort.
+"""
 
 from typing import Any
 
@@ -25,12 +30,21 @@ def adopt_vocabulary(model: Any, old: Vocabulary, new: Vocabulary) -> torch.Tens
         origins[index], is_new[index] = old.pieces_of(token), token not in old_ids
     pieces, starts = torch.tensor(np.concatenate(origins)), torch.tensor(np.cumsum([0, *map(len, origins[:-1])]))
     tables = [getattr(*slot) for slot in _slots(model)]
-    means = {
-        id(table): torch.nn.Parameter(
-            embedding_bag(pieces, table.detach().reshape(rows, -1), starts).reshape(-1, *table.shape[1:])
+    old_sorts, new_sorts = _sorts(old, rows), _sorts(new, new.size)
+    # Vocabularies list their tokens roughly by frequency.
+    ordinary = np.flatnonzero(~old.special)
+    by_sort = [own if len(own := ordinary[old_sorts[ordinary].numpy() == sort]) else ordinary for sort in (0, 1)]
+    rare = [own[len(own) // 2 :] for own in by_sort]
+
+    def rebuilt(table: torch.Tensor) -> torch.nn.Parameter:
+        flat = table.detach().reshape(rows, -1)
+        centres = torch.stack([flat[chosen].mean(0) for chosen in rare])
+        moved = embedding_bag(pieces, flat - centres[old_sorts], starts) + centres[new_sorts]
+        return torch.nn.Parameter(
+            torch.where(is_new[:, None], moved, flat[pieces[starts]]).reshape(-1, *table.shape[1:])
         )
-        for table in tables
-    }
+
+    means = {id(table): rebuilt(table) for table in tables}
     with quietly():
         model.resize_token_embeddings(new.size, mean_resizing=False)
     # Resizing ties an untied BERT's two biases and overlooks one of RoBERTa's. This leaves all ties as they were.
@@ -48,6 +62,12 @@ def adopt_vocabulary(model: Any, old: Vocabulary, new: Vocabulary) -> torch.Tens
     if model.get_input_embeddings().padding_idx is not None:
         model.get_input_embeddings().padding_idx = config.pad_token_id
     return is_new
+
+
+def _sorts(vocabulary: Vocabulary, rows: int) -> torch.Tensor:
+    """[rows]: 1 where a token bears a mark, whether of a word's start or of a continuation, else 0."""
+    tokens = (vocabulary.backend.id_to_token(index) or "" for index in range(rows))
+    return torch.tensor([int(token.startswith(("##", "Ġ", "▁"))) for token in tokens])
 
 
 def token_tables(model: Any) -> list[torch.nn.Parameter]:

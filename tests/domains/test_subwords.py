@@ -93,7 +93,7 @@ def test_a_cased_vocabulary_that_lowercases_is_flagged_and_can_be_overridden(cha
 def test_new_rows_start_from_their_pieces_and_old_logits_stay(change, tmp_path, family, tied):
     """Pitfall 30."""
     base = tiny.save_model(tmp_path / "base", family, tie_word_embeddings=tied)
-    old, new = change(base, terms=["tort", "lien", "writ"])
+    old, new = change(base, terms=["tort", "zqj", "qzx"])
     model, ids = load_model(find_model(str(base)), "mlm", 0).model.eval(), torch.arange(5, 25)[None]
     model.get_output_embeddings().bias.data.normal_()
     expected = model(ids).logits.detach()
@@ -107,9 +107,21 @@ def test_new_rows_start_from_their_pieces_and_old_logits_stay(change, tmp_path, 
     assert len(embeddings) == len(output.weight) == len(output.bias) == again.config.vocab_size == len(new)
     assert (output.weight is embeddings) == tied
     torch.testing.assert_close(logits[..., : len(old)], expected)
-    (token,), pieces = (each.encode(" tort", add_special_tokens=False) for each in (new, old))
-    torch.testing.assert_close(embeddings[token], embeddings[pieces].mean(0))
-    torch.testing.assert_close(logits[..., token], expected[..., pieces].mean(-1))
+    # Words whose pieces are of the same sorts differ as the means of their pieces do.
+    spelt = [[each.encode(f" {word}", add_special_tokens=False) for word in ("zqj", "qzx")] for each in (new, old)]
+    ((first,), (second,)), (one, other) = spelt
+    for table in (embeddings, logits[0].T):
+        torch.testing.assert_close(table[first] - table[second], table[one].mean(0) - table[other].mean(0))
+
+
+def test_a_new_word_lies_among_the_word_starts(change, bert):
+    old, new = change(bert, terms=["zqj"])
+    model = load_model(find_model(str(bert)), "mlm", 0).model
+    model.get_input_embeddings().weight.data[:, 0] = torch.tensor(
+        [9.0 * old.convert_ids_to_tokens(index).startswith("##") for index in range(len(old))]
+    )
+    adopt_vocabulary(model, Vocabulary.load(bert), Vocabulary.load(change.folder))
+    assert model.get_input_embeddings().weight[new.convert_tokens_to_ids("zqj"), 0].item() == pytest.approx(0, abs=1e-5)
 
 
 def test_new_rows_are_trained_alone_first(cli, workdir, bert):
