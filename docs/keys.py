@@ -11,7 +11,8 @@ from sublang.eval.benchmark import Benchmark
 
 
 def rows(section: type[Section], prefix: str = "") -> Iterator[str]:
-    for name, field in section.model_fields.items():
+    own = section.__annotations__
+    for name, field in sorted(section.model_fields.items(), key=lambda each: each[0] not in own):
         inner = sections_in(field.annotation)
         if field.description:
             default = "required" if field.is_required() else f"`{json.dumps(field.default)}`"

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, cast
 import yaml
 from pydantic import Field, field_validator, model_validator
 
-from sublang.config import Draft, Key, Section, locate_yaml, parse_assignment, read_yaml
+from sublang.config import Draft, Key, Section, locate_yaml, read_yaml
 from sublang.errors import SublangError
 
 SHIPPED = Path(__file__).parent / "recipes"
@@ -161,19 +161,60 @@ class Pretrain(Section):
 
 class Finetune(Section):
     seeds: int = Field(3, gt=0, description="Fine-tunes for each model and benchmark. A verdict needs two or more.")
-    epochs: int = Field(3, gt=0, description="Passes over the training set. The best on dev is scored on test.")
-    batch_size: int = Field(16, gt=0, description="Examples in a step; for QA, windows.")
-    learning_rate: float = Field(1e-4, gt=0, description="The peak learning rate, which then falls linearly.")
-    warmup: float = Field(0.1, ge=0, le=1, description="The share of steps over which the rate rises.")
+    epochs: int | None = Field(
+        None, gt=0, description="The best on dev is scored on test. `null`: about 750 steps, from 3 to 20."
+    )
+    patience: int | None = Field(3, gt=0, description="Stop this many epochs after the best on dev. `null`: never.")
+    batch_size: int = Field(16, gt=0, description="Examples in a step; for extractive QA, windows.")
+    learning_rate: float | list[float] | None = Field(
+        None, description="The peak rate, or a list to search on dev. `null`: 5e-5 at width 768, more if narrower."
+    )
+    head_rate: float = Field(10.0, gt=0, description="The new output layer learns this many times as fast.")
+    warmup: float = Field(0.1, ge=0, le=1, description="The share of steps over which the rate rises. It then falls.")
     weight_decay: float = Field(0.01, ge=0, description="AdamW's decay, on matrices only.")
+    class_weights: bool | None = Field(
+        None, description="Weigh classes inversely to their frequency. `null`: for single-label macro F1."
+    )
     max_length: int | None = Field(None, ge=8, description="The window, in tokens. `null`: the model's limit, to 512.")
+    empty_windows: int | None = Field(
+        2, gt=0, description="Extractive QA: a question's windows with no answer in an epoch. `null`: all."
+    )
     precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="As in pretraining.")
     train_size: int | None = Field(None, gt=0, description="Train on a fixed sample of this many examples.")
     dev_size: int | None = Field(None, gt=0, description="Select on a fixed sample of this many dev examples.")
+    test_size: int | None = Field(None, gt=0, description="Score a fixed sample. The scores are marked as such.")
+
+    @field_validator("learning_rate", mode="before")
+    @classmethod
+    def _are_rates(cls, given: Any) -> Any:
+        rates = given if isinstance(given, list) else [given]
+        if given is not None and not (rates and all(type(rate) in (int, float) and 0 < rate < 1e9 for rate in rates)):
+            raise ValueError(f"got {given!r}. Give a number above 0, or a list of them, as in [3e-5, 1e-4].")
+        return given
+
+    def rates(self, width: int) -> list[float]:
+        """The default follows the usual choices: 2e-4 at MiniLM's width, 5e-5 at BERT-base's, 2.8e-5 at large's."""
+        given = self.learning_rate or min(float(f"{5e-5 * (768 / width) ** 2:.2g}"), 5e-4)
+        return list(dict.fromkeys(given)) if isinstance(given, list) else [given]
+
+
+class Report(Section):
+    own_text: bool = Field(
+        False, description="Let your own text into the report and MLflow, as sample errors and new tokens."
+    )
 
 
 class Tracking(Section):
     experiment: str = Field("sublang", min_length=1, description="The MLflow experiment.")
+
+
+class Evaluation(Section):
+    """The keys of a recipe that `sublang evaluate` and `sublang finetune` take."""
+
+    seed: int = Field(0, ge=0, lt=2**31)
+    finetune: Finetune = Finetune.model_validate({})
+    report: Report = Report.model_validate({})
+    tracking: Tracking = Tracking.model_validate({})
 
 
 class Recipe(Section):
@@ -186,8 +227,9 @@ class Recipe(Section):
     corpus: Corpus
     tokenizer: Tokenizer = Tokenizer.model_validate({})
     pretrain: Pretrain = Pretrain.model_validate({})
-    benchmarks: list[str] = Field([], description="Shipped names or benchmark files. May be empty.")
+    benchmarks: list[str] = Field([], description="Shipped names, suites or benchmark files. May be empty.")
     finetune: Finetune = Finetune.model_validate({})
+    report: Report = Report.model_validate({})
     tracking: Tracking = Tracking.model_validate({})
 
     @field_validator("name")
@@ -208,9 +250,7 @@ def load_recipe(name: str, assignments: Sequence[str] = (), corpus: Sequence[str
     draft.values.setdefault("name", path.stem)
     if corpus:
         draft.assign(("corpus", "sources"), [{"path": pattern} for pattern in corpus], "--corpus")
-    for assignment in assignments:
-        draft.assign(*parse_assignment(assignment), f"--set {assignment}")
-    _anchor_paths(draft, Path.cwd(), only=lambda key: draft.origin(key).startswith("--"))
+    _anchor_paths(draft.with_assignments(assignments), Path.cwd(), only=lambda key: draft.origin(key).startswith("--"))
     return draft.check(Recipe)
 
 

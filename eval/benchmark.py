@@ -1,47 +1,60 @@
-"""A benchmark: the YAML file that describes it, and its three splits in memory."""
+"""The YAML file that describes a benchmark."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
-from urllib.parse import quote
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from sublang import console
+from sublang import files
 from sublang.artifacts import digest, fingerprint
 from sublang.config import Section, locate_yaml, read_yaml
-from sublang.errors import SublangError, first_line, suggest
-from sublang.eval.examples import Example, Kind, Labelled, Question
+from sublang.domains import recipe
+from sublang.errors import SublangError, suggest
+from sublang.eval.downloads import Download, local_dataset
+from sublang.eval.examples import Kind
 from sublang.eval.metrics import METRICS
-from sublang.eval.readers import read_examples
-from sublang.eval.readers.records import ALIASES
+from sublang.eval.readers import split_member, task_files
+from sublang.eval.readers.reading import Reading
 
 SHIPPED = Path(__file__).parent / "benchmarks"
-DEV_SHARE = 0.1
+_DESCRIPTIVE = {"format", "name", "domain", "suite", "caveat", "licence", "citation", "unseen_labels"}
+_PLACES = {"train", "dev", "test", "test_ids", "aligned", "download", "dataset"}
 
 
-class Download(Section):
-    url: str = Field(description="The address of the folder that holds the files.")
-    folder: str = Field(description="Where they lie under SUBLANG_DATA.")
-    sha256: dict[str, str] = Field(description="Each file's checksum.")
+class Aligned(Section):
+    text: str = Field(description="A folder of files with a text on each line. `train` and `test` list their names.")
+    labels: str = Field(description="A folder of files of the same names, with each line's labels.")
 
 
-class Benchmark(Section):
+class Benchmark(Reading):
     format: Literal[1] = Field(1, description="The version of this schema.")
     name: str = Field(description="Names its folder, its rows and its MLflow tag.")
     kind: Kind = Field(description="The task.")
-    train: str = Field(description="The training file.")
+    version: int = Field(1, gt=0, description="Rises when its scores stop being comparable with earlier ones.")
+    train: str = Field(description="A file, folder or glob; `a.zip/member`; `a.xlsx/sheet`; or a data set's split.")
     dev: str | None = Field(None, description="Without it, a tenth of the training documents is set aside.")
-    test: str = Field(description="The test file.")
-    fields: dict[str, str] = Field({}, description="Your column names, as in `{text: sentence, label: category}`.")
-    metric: str | None = Field(None, description="The official metric. By default `f1`, or `macro_f1` to classify.")
+    test: str | None = Field(None, description="Required, unless one of the next two keys cuts it from `train`.")
+    test_share: float | None = Field(None, gt=0, lt=1, description="The share of documents that are the test set.")
+    test_ids: str | None = Field(None, description="The test examples' ids: one on each line, or a JSON object's keys.")
+    aligned: Aligned | None = None
+    dataset: str | None = Field(None, description="A hub data set or a local folder, read through `datasets`.")
+    config: str | None = Field(None, description="The data set's configuration.")
+    revision: str | None = Field(None, description="The data set's commit.")
     download: Download | None = Field(None, description="With it, the file names above are fetched and checked.")
-    domain: str = Field("", description="For `sublang list`.")
+    metric: str | None = Field(None, description="The official metric. By default the first of its kind.")
+    positive: str | None = Field(None, description="To classify: the label whose F1 is the metric `f1`.")
+    no_label: bool = Field(False, description="Multi-label: score having no label as one more label, as LexGLUE does.")
+    unseen_labels: Literal["refuse", "score"] = Field(
+        "refuse", description="What becomes of a dev or test label that training lacks. `score` counts it as missed."
+    )
+    domain: str = Field("", description="For `sublang list`, and the `domain` tag under `sublang evaluate`.")
+    suite: str = Field("", description="A name that stands for all the shipped benchmarks that have it.")
     caveat: str = Field("", description="Shown beside its scores.")
     licence: str = Field("", description="The terms of the data.")
     citation: str = Field("", description="Who made and labelled it.")
+    # Not a key, so that a copy of a shipped file which points at private text cannot carry it along.
+    _public: bool = PrivateAttr(False)
 
     @field_validator("name")
     @classmethod
@@ -56,115 +69,98 @@ class Benchmark(Section):
             raise ValueError(
                 f'metric "{self.metric}" is not one for {self.kind}. {suggest(self.metric, METRICS[self.kind])}'
             )
-        known = [alias for aliases in ALIASES.values() for alias in aliases]
-        if unknown := [name for name in self.fields if name not in known]:
-            raise ValueError(f'fields: "{unknown[0]}" is not one of sublang\'s. {suggest(unknown[0], known)}')
-        if self.download and (unpinned := set(self.files.values()) - set(self.download.sha256)):
-            raise ValueError(f"download.sha256 has no checksum for {min(unpinned)}. Add it.")
+        if [self.test, self.test_share, self.test_ids].count(None) != 2:
+            raise ValueError("give one of `test`, `test_share` and `test_ids`, and only one.")
+        if self.kind != "classify" and (self.positive or self.no_label or self.multilabel or self.aligned):
+            raise ValueError("`positive`, `no_label`, `multilabel` and `aligned` go with `kind: classify`.")
+        if self.kind == "classify" and self.metric == "f1" and not self.positive:
+            raise ValueError("`metric: f1` is one label's F1. Name it in `positive`, or use macro_f1 or micro_f1.")
+        if self.dataset and (self.download or self.aligned or self.test_ids):
+            raise ValueError("`download`, `aligned` and `test_ids` go with files, not with `dataset`. Remove them.")
+        if not self.dataset and (self.config or self.revision):
+            raise ValueError("`config` and `revision` go with `dataset`. Remove them here.")
+        if self.download and (unpinned := [each for each in self._sources if each not in self.download.sha256]):
+            raise ValueError(f"download.sha256 has no checksum for {unpinned[0]}. Add it.")
         return self
 
     @property
     def official_metric(self) -> str:
-        return self.metric or METRICS[self.kind][0]
+        return self.metric or ("f1" if self.positive else METRICS[self.kind][0])
 
     @property
-    def files(self) -> dict[str, str]:
-        return {split: name for split in ("train", "dev", "test") if (name := getattr(self, split))}
+    def is_public(self) -> bool:
+        """Whether it came with sublang, so that a report may quote it."""
+        return self._public
+
+    @property
+    def places(self) -> dict[str, str]:
+        return {key: name for key in ("train", "dev", "test", "test_ids") if (name := getattr(self, key))}
+
+    @property
+    def _folders(self) -> list[str]:
+        return [self.aligned.text, self.aligned.labels] if self.aligned else []
+
+    @property
+    def _sources(self) -> list[str]:
+        return [split_member(name)[0] for name in self.places.values()] + self._folders
 
     def identity(self) -> dict[str, Any]:
         """What decides its scores. Needs no download."""
-        contents = {
-            split: self.download.sha256[name] if self.download else fingerprint([Path(name)])
-            for split, name in self.files.items()
-        }
-        return {"kind": self.kind, "metric": self.official_metric, "fields": self.fields, "data": digest(contents)}
+        if self.dataset:
+            folder = local_dataset(self.dataset)
+            contents: Any = [fingerprint(files.find(str(folder)).values()) if folder else self.dataset, self.places]
+        else:
+            sums = [self.download.sha256[name] if self.download else _contents(name) for name in self._sources]
+            contents = [sums, {key: split_member(name)[1] for key, name in self.places.items()}]
+        # Defaults stay out, so that a release can add a key without invalidating finished work.
+        settings = self.model_dump(exclude=_DESCRIPTIVE | _PLACES, exclude_defaults=True)
+        return {**settings, "metric": self.official_metric, "data": digest(contents)}
 
 
-@dataclass(frozen=True)
-class Splits:
-    train: Sequence[Example]
-    dev: Sequence[Example]
-    test: Sequence[Example]
+def shipped_benchmarks() -> list[Benchmark]:
+    return [load_benchmark(path.stem) for path in sorted(SHIPPED.glob("*.yaml"))]
 
 
-def load_benchmark(name: str) -> Benchmark:
+def load_benchmark(name: str, assignments: Sequence[str] = ()) -> Benchmark:
+    """A shipped name or a YAML file. Its paths come out absolute."""
     path = locate_yaml(name, SHIPPED, "benchmark")
     draft = read_yaml(path)
-    benchmark = draft.check(Benchmark)
-    if benchmark.download:
-        return benchmark
-    located = {split: path.parent / Path(name).expanduser() for split, name in benchmark.files.items()}
-    for split, file in located.items():
-        if not file.is_file():
+    benchmark = draft.with_assignments(assignments).check(Benchmark)
+    benchmark._public = any(path.resolve().is_relative_to(each.resolve()) for each in (SHIPPED, recipe.SHIPPED))
+
+    def located(key: str, given: str) -> str:
+        whole = str(path.parent / Path(given).expanduser())
+        try:
+            task_files(whole)
+        except SublangError:
             raise SublangError(
-                f"{draft.origin((split,))}: {split}: {file} is not a file. Paths start at {path.parent}."
-            )
-    return benchmark.model_copy(update={split: str(file) for split, file in located.items()})
+                f"{draft.origin((key,))}: {key}: {whole} is not a file. Paths start at {path.parent}."
+            ) from None
+        return whole
+
+    update: dict[str, Any] = {}
+    if benchmark.dataset:
+        if benchmark.dataset.startswith((".", "~", "/")) or (path.parent / benchmark.dataset).is_dir():
+            update["dataset"] = located("dataset", benchmark.dataset)
+    elif not benchmark.download:
+        update = {key: located(key, given) for key, given in benchmark.places.items()}
+        if benchmark.aligned:
+            update["aligned"] = Aligned(**{key: located("aligned", given) for key, given in benchmark.aligned})
+    return benchmark.model_copy(update=update)
 
 
 def load_benchmarks(names: Sequence[str]) -> list[Benchmark]:
-    benchmarks = [load_benchmark(name) for name in names]
+    """A suite's name stands for its members."""
+    shipped = shipped_benchmarks() if any(name.isalpha() for name in names) else []
+    benchmarks = [
+        each for name in names for each in [one for one in shipped if one.suite == name] or [load_benchmark(name)]
+    ]
     for at, benchmark in enumerate(benchmarks):
         if any(benchmark.name == earlier.name for earlier in benchmarks[:at]):
             raise SublangError(f'benchmarks: two are named "{benchmark.name}". Remove or rename one.')
     return benchmarks
 
 
-def read_splits(benchmark: Benchmark) -> Splits:
-    splits = {}
-    for split, name in benchmark.files.items():
-        path = _fetch(benchmark.download, name) if benchmark.download else Path(name)
-        splits[split] = read_examples(path, benchmark.kind, benchmark.fields)
-        _check(splits[split], path)
-    if "dev" not in splits:
-        splits["train"], splits["dev"] = _set_aside(splits["train"], benchmark.name)
-    return Splits(**splits)
-
-
-def sample(examples: Sequence[Example], size: int | None) -> Sequence[Example]:
-    """The same examples for every model and seed, in file order. A larger sample contains a smaller one."""
-    chosen = set(sorted((example.id for example in examples), key=digest)[:size])
-    return [example for example in examples if example.id in chosen]
-
-
-def _check(examples: Sequence[Example], path: Path) -> None:
-    for example in examples:
-        if isinstance(example, Labelled) and len(example.labels) != 1:
-            raise SublangError(
-                f'{path}: example "{example.id}" has {len(example.labels)} labels. Give each exactly one.'
-            )
-    questions = [example for example in examples if isinstance(example, Question) and example.answers]
-    if lost := [each.id for each in questions if all(answer.start is None for answer in each.answers)]:
-        console.warn(
-            f"{path}: the answers to {len(lost)} questions cannot be found in their contexts "
-            f"(ids {', '.join(lost[:5])}). They are scored, but not trained on."
-        )
-
-
-def _set_aside(examples: list[Example], name: str) -> tuple[list[Example], list[Example]]:
-    groups = sorted({example.group or example.id for example in examples}, key=lambda group: digest(["dev", group]))
-    if len(groups) < 2:
-        raise SublangError(f"{name}: there is no dev file, and one training document cannot be split. Add `dev`.")
-    dev = set(groups[: max(1, round(len(groups) * DEV_SHARE))])
-    train = [example for example in examples if (example.group or example.id) not in dev]
-    return train, [example for example in examples if (example.group or example.id) in dev]
-
-
-def _fetch(download: Download, name: str) -> Path:
-    import pooch
-
-    checksum, relative = download.sha256[name], Path(download.folder, name)
-    if (root := os.environ.get("SUBLANG_DATA")) and (local := Path(root).expanduser() / relative).is_file():
-        if pooch.file_hash(str(local)) != checksum:
-            raise SublangError(
-                f"{local}: its checksum is not the benchmark's. Restore the file, or unset SUBLANG_DATA."
-            )
-        return local
-    url = f"{download.url}/{quote(name)}"
-    try:
-        return Path(pooch.retrieve(url, checksum, name, pooch.os_cache("sublang") / relative.parent))
-    except (OSError, ValueError) as error:
-        raise SublangError(
-            f"{url}: could not be downloaded ({first_line(error):.160}). Check the network, or set SUBLANG_DATA to a "
-            f"folder that holds {relative}."
-        ) from None
+def _contents(pattern: str) -> str:
+    found = task_files(pattern)
+    return fingerprint([*found, *(path.with_suffix(".txt") for path in found if path.suffix == ".ann")])

@@ -1,10 +1,11 @@
 """The records of each task kind."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["ner", "qa", "classify"]
+Kind = Literal["ner", "qa", "choice", "classify"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,15 @@ class Example(ABC):
     def texts(self) -> tuple[str, ...]:
         """What the model reads, without the labels."""
 
+    @property
+    def document(self) -> str:
+        return self.group or self.id
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Its labels or entity types."""
+        return ()
+
     def record(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "group" and value is not None}
 
@@ -30,6 +40,10 @@ class Tagged(Example):
     @property
     def texts(self) -> tuple[str, ...]:
         return (" ".join(self.words),)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(tag[2:] for tag in self.tags if tag.startswith("B-"))
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,23 @@ class Question(Example):
 
 
 @dataclass(frozen=True)
+class Choice(Example):
+    question: str
+    choices: tuple[str, ...]
+    answer: int
+    context: str | None = None
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return *filter(None, [self.context]), " ".join([self.question, *self.choices])
+
+
+def shared_choices(examples: Sequence[Choice]) -> tuple[str, ...] | None:
+    """The choices, if every example has the same ones. They are then classes, as yes, no and maybe are."""
+    return examples[0].choices if len({example.choices for example in examples}) == 1 else None
+
+
+@dataclass(frozen=True)
 class Labelled(Example):
     text: str
     labels: tuple[str, ...]
@@ -58,3 +89,7 @@ class Labelled(Example):
     @property
     def texts(self) -> tuple[str, ...]:
         return (self.text,) if self.text_pair is None else (self.text, self.text_pair)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.labels

@@ -8,7 +8,7 @@ import numpy as np
 from sublang.eval.metrics import from_tally
 
 LEVEL = 0.05
-_RESAMPLES = 2000
+_RESAMPLES, _AT_ONCE = 2000, 250
 
 
 @dataclass(frozen=True)
@@ -21,35 +21,46 @@ class Difference:
     p: float | None = None
 
 
-def compare(baseline: Sequence[np.ndarray], model: Sequence[np.ndarray], groups: Sequence[str]) -> Difference:
-    """Compare two models, each given as one tally a seed; `groups` names each test example's document.
+def resample(metric: str, tallies: Sequence[np.ndarray], documents: Sequence[str]) -> np.ndarray:
+    """[tallies, resamples]: each one's score on the same bootstrap samples of the test documents."""
+    names, document_of = np.unique(documents, return_inverse=True)
+    totals = np.zeros((len(names), len(tallies), max(each.shape[1] for each in tallies), 3), np.float32)
+    for at, each in enumerate(tallies):
+        np.add.at(totals[:, at, : each.shape[1]], document_of, each)
+    random, scores = np.random.default_rng(0), []
+    for _ in range(_RESAMPLES // _AT_ONCE):
+        drawn = random.integers(len(names), size=(_AT_ONCE, len(names))) + len(names) * np.arange(_AT_ONCE)[:, None]
+        counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float32)
+        scores.append(from_tally(metric, np.tensordot(counts, totals, 1)))
+    return np.concatenate(scores).T
+
+
+def compare(
+    metric: str, baseline: Sequence[np.ndarray], model: Sequence[np.ndarray], documents: Sequence[str]
+) -> Difference:
+    """Compare two models, each given as one tally a seed; `documents` names each test example's.
 
     The test set's share of the variance comes from a paired bootstrap over documents. The seeds' share comes from their
     spread, with Student's t, because resampling three seeds would understate it.
     """
     from scipy.special import stdtr, stdtrit
 
-    scores = [np.array([from_tally(tally.sum(0)) for tally in side]) for side in (baseline, model)]
+    scores = [np.array([from_tally(metric, tally.sum(0)) for tally in side]) for side in (baseline, model)]
     difference = float(scores[1].mean() - scores[0].mean())
-    names, group_of = np.unique(groups, return_inverse=True)
-    if min(len(baseline), len(model), len(names)) < 2:
+    if min(len(baseline), len(model), len(set(documents))) < 2:
         return Difference(difference)
 
-    draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES)
-    draws = draws.astype(np.float32)
-
-    def resampled(tally: np.ndarray) -> np.ndarray:
-        by_group = np.zeros((len(names), *tally.shape[1:]), np.float32)
-        np.add.at(by_group, group_of, tally)
-        return from_tally(np.tensordot(draws, by_group, 1))
-
-    before, after = (np.mean([resampled(tally) for tally in side], axis=0) for side in (baseline, model))
-    variances = np.array([(after - before).var(ddof=1), *(side.var(ddof=1) / len(side) for side in scores)])
-    if (variance := variances.sum()) < 1e-12:
+    before, after = np.split(resample(metric, [*baseline, *model], documents), [len(baseline)])
+    variances = [(after.mean(0) - before.mean(0)).var(ddof=1)]
+    for own, resampled in zip(scores, (before, after), strict=True):
+        # Seeds also differ because each errs on other examples, and the bootstrap has counted that already.
+        counted = (resampled - resampled.mean(0)).var(axis=1).sum() / (len(own) - 1)
+        variances.append(max(own.var(ddof=1) - counted, 0) / len(own))
+    if (variance := sum(variances)) < 1e-12:
         return Difference(difference, difference, difference, 1.0 if abs(difference) < 1e-9 else 0.0)
-    freedom = (
-        variance**2 / (variances**2 / (np.array([len(names), len(baseline), len(model)]) - 1)).sum()
-    )  # Satterthwaite
+    # Satterthwaite's. A model's seeds are as uncertain as their whole spread, whichever part of it was kept above.
+    terms = np.array([variances[0], *(own.var(ddof=1) / len(own) for own in scores)])
+    freedom = terms.sum() ** 2 / (terms**2 / (np.array([len(set(documents)), len(baseline), len(model)]) - 1)).sum()
     margin = float(stdtrit(freedom, 1 - LEVEL / 2) * variance**0.5)
     p = float(2 * stdtr(freedom, -abs(difference) / variance**0.5))
     return Difference(difference, difference - margin, difference + margin, p)

@@ -1,47 +1,123 @@
-"""The comparison of base and adapted, worded once for the terminal and the report."""
+"""The outcome, worded once for the terminal, the report and the exported tables."""
 
 from collections import Counter
+from dataclasses import dataclass
 from statistics import stdev
 from typing import Any
 
-COLUMNS = ("benchmark", "metric", "base", "adapted", "difference", "95% interval", "verdict")
+Results = dict[str, Any]
+METHOD = (
+    "Test scores from 0 to 100: the mean ± standard deviation over fine-tuning seeds, each at its best epoch on dev. "
+    "The floor is the best of a few cheap systems. An interval covers the choice of seeds and of test documents. "
+    "Verdicts are corrected for the number of comparisons, so they are stricter than the intervals."
+)
+ONE_PRETRAINING = "Each encoder was pretrained once: its pretraining seed is not varied."
 
 
-def comparison_rows(results: dict[str, Any]) -> list[tuple[str, ...]]:
-    by_name = {(row["model"], row["benchmark"]): row for row in results["results"]}
-    rows: list[tuple[str, ...]] = []
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def models_of(results: Results) -> list[str]:
+    """The baseline first."""
+    return list(dict.fromkeys(row["model"] for row in results["results"]))
+
+
+def main_table(results: Results) -> Table:
+    """A row for each comparison, or with one model for each benchmark."""
+    models, by_name = models_of(results), {(row["model"], row["benchmark"]): row for row in results["results"]}
+    columns = ["benchmark", "metric", "floor", *models[:1]]
+
+    def opening(name: str) -> list[str]:
+        row = by_name[models[0], name]
+        return [name, row["metric"], f"{row['floor']:.1f}", spread(row)]
+
+    if len(models) < 2:
+        return Table(columns, [opening(name) for name in results["benchmarks"]])
+    rows, named = [], len(models) > 2
     for each in results["comparisons"]:
-        name = each["benchmark"]
-        before, after = by_name[each["baseline"], name], by_name[each["model"], name]
         interval = "n/a" if each["low"] is None else f"{each['low']:+.1f} to {each['high']:+.1f}"
-        cells = _spread(before), _spread(after), f"{each['difference']:+.1f}", interval, each["verdict"]
-        rows.append((name, before["metric"], *cells))
-    return rows
-
-
-def headline(results: dict[str, Any]) -> str:
-    counts = Counter(each["verdict"] for each in results["comparisons"])
-    if not counts:
-        return "No benchmark was run, so nothing shows yet whether adaptation helped."
-    if not (counts["better"] or counts["worse"]):
-        return "These scores cannot tell whether adaptation helped."
-    return (
-        f"The adapted encoder is better on {counts['better']} of {counts.total()} benchmarks and worse on "
-        f"{counts['worse']}; on {counts['cannot tell']}, the scores cannot tell."
+        own = [spread(by_name[each["model"], each["benchmark"]]), f"{each['difference']:+.1f}", interval]
+        rows.append([*opening(each["benchmark"]), *[each["model"]] * named, *own, each["verdict"]])
+    return Table(
+        [*columns, *(["model", "score"] if named else models[1:]), "difference", "95% interval", "verdict"], rows
     )
 
 
-def remarks(results: dict[str, Any]) -> list[str]:
-    """What a reader must know before trusting the table."""
-    by_caveat: dict[str, list[str]] = {}
-    for name, benchmark in results["benchmarks"].items():
-        if benchmark["caveat"]:
-            by_caveat.setdefault(benchmark["caveat"], []).append(name)
-    lines = [f"{', '.join(names)}: {caveat}" for caveat, names in by_caveat.items()]
-    if any(each["p"] is None for each in results["comparisons"]):
-        lines.append("An interval takes two or more seeds (finetune.seeds) and two or more test documents.")
+def headlines(results: Results) -> list[str]:
+    """A sentence for each model that is compared with the baseline."""
+    if not (models := models_of(results)):
+        return ["No benchmark was run, so nothing shows yet whether adaptation helped."]
+    if len(models) == 1:
+        above = sum(row["mean"] > row["floor"] for row in results["results"])
+        return [f"{models[0]} beats the floor on {above} of {_benchmarks(len(results['results']))}."]
+    lines, adapted = [], "pretrain" in results
+    for model in models[1:]:
+        counts = Counter(each["verdict"] for each in results["comparisons"] if each["model"] == model)
+        subject, baseline = ("The adapted encoder", "its base") if adapted else (model, models[0])
+        if not (counts["better"] or counts["worse"]):
+            question = "adaptation helped" if adapted else f"{model} is better than {baseline}"
+            lines.append(f"These scores cannot tell whether {question}.")
+        else:
+            lines.append(
+                f"{subject} is better than {baseline} on {counts['better']} of {_benchmarks(counts.total())} and "
+                f"worse on {counts['worse']}"
+                + (f"; on {counts['cannot tell']}, the scores cannot tell." if counts["cannot tell"] else ".")
+            )
     return lines
 
 
-def _spread(row: dict[str, Any]) -> str:
+def warnings(results: Results) -> list[str]:
+    """Signs that a fine-tune failed, whatever the verdict."""
+    lines = []
+    for row in results["results"]:
+        opening, floors = f"{row['benchmark']}: {row['model']}", results["benchmarks"][row["benchmark"]]["floors"]
+        if row["mean"] <= row["floor"]:
+            best = max(floors, key=floors.get)
+            lines.append(
+                f"{opening} does not beat the floor: {row['mean']:.1f}, against {row['floor']:.1f} for {best}."
+            )
+        if missing := row["never_predicted"]:
+            seeds = len(row["seeds"])
+            names = [
+                label if count == seeds else f"{label} ({count} of {seeds} seeds)" for label, count in missing.items()
+            ]
+            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+            lines.append(f"{opening} never predicts {', '.join(names[:8])}{more}.")
+    return lines
+
+
+def remarks(results: Results) -> list[str]:
+    """What a reader must know before trusting the table."""
+    by_caveat: dict[str, list[str]] = {}
+    for name, benchmark in results["benchmarks"].items():
+        caveats, repeated, size = (
+            list(benchmark["caveats"]),
+            benchmark["also_in_training"],
+            benchmark["examples"]["test"],
+        )
+        if repeated >= size / 20:
+            rows = [
+                row for row in results["results"] if row["benchmark"] == name and row["without_overlap"] is not None
+            ]
+            scores = " and ".join(f"{row['model']} scores {row['without_overlap']:.1f}" for row in rows)
+            caveats.append(
+                f"{repeated:,} of its {size:,} test examples also occur in training"
+                + (f"; without them, {scores}." if rows else ".")
+            )
+        for caveat in caveats:
+            by_caveat.setdefault(caveat, []).append(name)
+    lines = [f"{', '.join(names)}: {caveat}" for caveat, names in by_caveat.items()]
+    if any(each["p"] is None for each in results["comparisons"]):
+        lines.append("An interval takes two or more seeds (finetune.seeds) and two or more test documents.")
+    return lines + [ONE_PRETRAINING] * bool(results["comparisons"])
+
+
+def spread(row: dict[str, Any]) -> str:
     return f"{row['mean']:.1f}" + (f" ± {stdev(row['scores']):.1f}" if len(row["scores"]) > 1 else "")
+
+
+def _benchmarks(count: int) -> str:
+    return f"{count} benchmark{'s' * (count != 1)}"

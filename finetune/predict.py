@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.checkpoint import checkpoint
 
-from sublang.encoder.batch import pack
+from sublang.encoder.batch import Row, pack
 from sublang.encoder.forward import Encoder
-from sublang.finetune.tasks.task import Item, Task
+from sublang.finetune.tasks.task import Item, Outputs
 
 # Tokens in one forward pass. The CPU's figure keeps activations near its caches.
 PASS_TOKENS = {"cpu": 2048, "cuda": 16_384}
@@ -21,37 +21,44 @@ class Runner:
     device: torch.device
     precision: str
 
-    def passes(self, items: Sequence[Item]) -> Iterator[list[int]]:
-        """The items' numbers, longest first, in runs that fit one forward pass."""
+    def passes(self, sizes: Sequence[int], ordered: bool = False) -> Iterator[list[int]]:
+        """Places in `sizes`, longest first unless `ordered`, in runs whose tokens fit one forward pass."""
         run: list[int] = []
         tokens = 0
-        for number in sorted(range(len(items)), key=lambda at: -items[at].tokens):
-            if run and tokens + items[number].tokens > PASS_TOKENS[self.device.type]:
+        for number in sorted(range(len(sizes)), key=lambda at: at if ordered else -sizes[at]):
+            if run and tokens + sizes[number] > PASS_TOKENS[self.device.type]:
                 yield run
                 run, tokens = [], 0
             run.append(number)
-            tokens += items[number].tokens
+            tokens += sizes[number]
         yield run
 
     def logits(self, items: Sequence[Item]) -> torch.Tensor:
         """[reads, outputs], in fp32."""
+        rows = [row for item in items for row in item.rows]
+        parts = [[rows[at] for at in run] for run in self.passes([len(row.ids) for row in rows], ordered=True)]
+        if len(parts) == 1 or not torch.is_grad_enabled():
+            return torch.cat([self._forward(part) for part in parts])
+        # One loss joins all of a long document's windows. Computing them again backwards bounds the memory.
+        here = torch.empty(0, device=self.device)  # tells `checkpoint` whose random state to keep
+        return torch.cat([checkpoint(self._forward, part, here, use_reentrant=False) for part in parts])
+
+    def _forward(self, rows: Sequence[Row], *_: torch.Tensor) -> torch.Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-            return self.encoder(pack([row for item in items for row in item.rows], self.device)).float()
+            return self.encoder(pack(rows, self.device)).float()
 
 
-@torch.inference_mode()
-def predict(
-    runner: Runner, task: Task, examples: Sequence[Any], items: Sequence[Item], advance: Callable[..., None]
-) -> list[Any]:
-    """One prediction for each example, in order."""
+@torch.no_grad()
+def run_items(runner: Runner, items: Sequence[Item], examples: int, advance: Callable[..., None]) -> list[Outputs]:
+    """The outputs of each example, in order."""
     runner.encoder.eval()
     outputs: dict[int, np.ndarray] = {}
-    for numbers in runner.passes(items):
+    for numbers in runner.passes([item.tokens for item in items]):
         chosen = [items[number] for number in numbers]
         parts = runner.logits(chosen).cpu().split([item.reads for item in chosen])
         outputs.update(zip(numbers, (part.numpy() for part in parts), strict=True))
         advance(sum(item.tokens for item in chosen))
-    by_example: list[list[tuple[Item, np.ndarray]]] = [[] for _ in examples]
+    by_example: list[list[tuple[Item, np.ndarray]]] = [[] for _ in range(examples)]
     for number, item in enumerate(items):
         by_example[item.example].append((item, outputs[number]))
-    return [task.decode(example, own) for example, own in zip(examples, by_example, strict=True)]
+    return list(by_example)

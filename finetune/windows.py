@@ -1,11 +1,12 @@
 """Covering a text of any length with sequences that fit the model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sublang.domains.vocabulary import Vocabulary
+from sublang.domains.vocabulary import Vocabulary, encode_ids
+from sublang.encoder.batch import Row
 
 OVERLAP = 0.25  # of the room in a window
 
@@ -39,3 +40,21 @@ def windows(
     for start, stop in cover(len(text), max_length - frame.size - sum(map(len, before))):
         parts = [*before, text[start:stop]]
         yield Window(frame.ids(*parts), frame.types(*parts), start, stop, offset - start)
+
+
+def whole_texts(
+    vocabulary: Vocabulary, max_length: int, texts: Sequence[tuple[str, str | None]]
+) -> list[tuple[Row, ...]]:
+    """For each text or pair, rows that hold all of it and are read at their first token."""
+    distinct = list(dict.fromkeys(text for pair in texts for text in pair if text is not None))
+    ids = dict(zip(distinct, map(np.array, encode_ids(vocabulary.backend, distinct)), strict=True))
+    room, first_token, rows = max_length - vocabulary.pair.size, np.array([0]), []
+    for first, second in texts:
+        if second is None:
+            found = list(windows(vocabulary, max_length, ids[first]))
+        else:
+            stretches = cover(len(ids[first]), max(room // 2, room - len(ids[second])))
+            leads = [ids[first][start:stop] for start, stop in stretches]
+            found = [each for lead in leads for each in windows(vocabulary, max_length, ids[second], lead)]
+        rows.append(tuple(Row(window.ids, first_token, window.types) for window in found))
+    return rows

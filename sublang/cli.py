@@ -38,8 +38,17 @@ class FileKind(StrEnum):
     corpus = "corpus"
     ner = "ner"
     qa = "qa"
+    choice = "choice"
     classify = "classify"
+    benchmark = "benchmark"
     recipe = "recipe"
+
+
+class TaskKind(StrEnum):
+    ner = "ner"
+    qa = "qa"
+    choice = "choice"
+    classify = "classify"
 
 
 RecipeName = Annotated[
@@ -50,6 +59,10 @@ Out = Annotated[
 ]
 Globs = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Files to use in place of the recipe's sources.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a recipe key.")]
+ReadingKeys = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A key of a benchmark file, as in fields.text=sentence."),
+]
 
 
 @app.callback(invoke_without_command=True)
@@ -96,19 +109,72 @@ def pretrain(recipe: RecipeName, out: Out = None, corpus: Globs = None, assignme
 
 
 @app.command()
+def evaluate(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Hub names or folders; the baseline first.")],
+    benchmark: Annotated[list[str], typer.Option(metavar="NAME_OR_YAML...", help="Shipped names, suites or files.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = RUNS / "evaluate",
+    assignments: Assignments = None,
+) -> None:
+    """Fine-tune and score any encoders alike, and compare each with the first."""
+    from sublang import console, evaluation
+    from sublang.config import from_assignments
+    from sublang.domains.recipe import Evaluation
+
+    _print_results(
+        evaluation.evaluate(models, benchmark, from_assignments(Evaluation, assignments or ()), out.resolve())
+    )
+    console.note(f"report: {out / 'report.html'}\ndashboard: sublang ui {out}")
+
+
+@app.command()
+def finetune(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A hub name or a folder.")],
+    benchmark: Annotated[str, typer.Option(metavar="NAME_OR_YAML", help="A shipped name or a file.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the model and its results.")],
+    assignments: Assignments = None,
+) -> None:
+    """Fine-tune one seed, and keep the task model."""
+    from sublang import console, evaluation
+    from sublang.config import from_assignments
+    from sublang.domains.recipe import Evaluation
+
+    settings = from_assignments(Evaluation, assignments or (), finetune={"seeds": 1})
+    _print_results(evaluation.finetune(model, benchmark, settings, out.resolve()))
+    console.note(f"report: {out / 'report.html'}\nmodel: {out / 'model'}")
+
+
+@app.command()
+def score(
+    gold: Annotated[str, typer.Argument(metavar="GOLD", help="A task file, or a benchmark for its test set.")],
+    predictions: Annotated[Path, typer.Argument(metavar="PREDICTIONS", help="In any format that GOLD may have.")],
+    kind: Annotated[TaskKind | None, typer.Option(help="The task. A benchmark knows its own.")] = None,
+    assignments: ReadingKeys = None,
+) -> None:
+    """Score any system's predictions, and print the metrics as JSON."""
+    from sublang.eval.submissions import score_submission
+
+    scores = score_submission(gold, predictions, kind and kind.value, assignments or ())
+    print(json.dumps(scores, ensure_ascii=False, indent=2))
+
+
+@app.command()
 def inspect(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A file; for a corpus also a folder or a glob.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file, a folder or a glob.")],
     kind: Annotated[FileKind, typer.Option(help="What the file holds.")],
     records: Annotated[bool, typer.Option("--records", help="Print every record, as JSON Lines.")] = False,
+    assignments: ReadingKeys = None,
 ) -> None:
     """Show what sublang reads from a file."""
+    from sublang import console
     from sublang.stages.inspection import read_records, summarise_records
 
     notes: Counter[str] = Counter()
-    found = read_records(file, kind.value, notes)
+    found = read_records(file, kind.value, assignments or (), notes)
     if records:
         for record in found:
             print(json.dumps(record, ensure_ascii=False))
+        if +notes and kind is not FileKind.corpus:
+            console.warn(f"{file}: {console.counted(+notes)}.")
     else:
         print(json.dumps(summarise_records(found, kind.value) | notes, ensure_ascii=False, indent=2))
 
@@ -117,18 +183,20 @@ def inspect(
 def list_shipped() -> None:
     """List the shipped recipes and benchmarks."""
     from sublang.domains import recipe
-    from sublang.eval import benchmark
+    from sublang.eval.benchmark import shipped_benchmarks
 
     recipes = [recipe.load_recipe(name) for name in sorted(path.stem for path in recipe.SHIPPED.glob("*.yaml"))]
     _print_table(("recipe", "model", "about"), [(each.name, each.model, each.description) for each in recipes])
-    benchmarks = benchmark.load_benchmarks(sorted(path.stem for path in benchmark.SHIPPED.glob("*.yaml")))
-    rows = [(each.name, each.domain, each.kind, each.official_metric) for each in benchmarks]
-    _print_table(("benchmark", "domain", "kind", "metric"), rows)
+    rows = [
+        (each.name, each.domain, each.kind, each.official_metric, each.suite, "hub" if each.dataset else "files")
+        for each in sorted(shipped_benchmarks(), key=lambda each: (each.domain, each.suite, each.name))
+    ]
+    _print_table(("benchmark", "domain", "kind", "metric", "suite", "source"), rows)
 
 
 @app.command()
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]) -> None:
-    """Write a finished run's report.html again, and print its table."""
+    """Write a finished run's report and tables again, and print its table."""
     from sublang.stages.reporting import write_report
 
     _print_results(write_report(folder))
@@ -151,7 +219,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from sublang import console
 
     try:
-        app(without_rank_flag(sys.argv[1:] if arguments is None else arguments), prog_name="sublang")
+        given = without_rank_flag(sys.argv[1:] if arguments is None else arguments)
+        app(_one_flag_a_benchmark(given), prog_name="sublang")
     except SublangError as error:
         if not console.is_main_rank():
             time.sleep(_DEFERENCE_SECONDS)
@@ -172,12 +241,23 @@ def without_rank_flag(arguments: Sequence[str]) -> list[str]:
     return kept
 
 
-def _print_results(results: dict[str, Any]) -> None:
-    from sublang.eval.table import COLUMNS, comparison_rows, headline, remarks
+def _one_flag_a_benchmark(arguments: Sequence[str]) -> list[str]:
+    """`--benchmark a b` as `--benchmark a --benchmark b`, since an option of typer's takes a fixed number of values."""
+    spelt: list[str] = []
+    for argument in arguments:
+        follows = spelt[:1] == ["evaluate"] and (
+            spelt[-2:-1] == ["--benchmark"] or spelt[-1].startswith("--benchmark=")
+        )
+        spelt += ["--benchmark", argument] if follows and not argument.startswith("-") else [argument]
+    return spelt
 
-    if rows := comparison_rows(results):
-        _print_table(COLUMNS, rows)
-    print(headline(results), *remarks(results), sep="\n")
+
+def _print_results(results: dict[str, Any]) -> None:
+    from sublang.eval.table import headlines, main_table, remarks, warnings
+
+    if (table := main_table(results)).rows:
+        _print_table(table.columns, table.rows)
+    print(*headlines(results), *warnings(results), *remarks(results), sep="\n")
 
 
 def _print_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import typing
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -82,6 +83,11 @@ class Draft:
             self._forget(key)
             self.origins[key] = origin
 
+    def with_assignments(self, assignments: Sequence[str]) -> "Draft":
+        for assignment in assignments:
+            self.assign(*parse_assignment(assignment), f"--set {assignment}")
+        return self
+
     def check(self, schema: type[SectionT]) -> SectionT:
         try:
             return schema.model_validate(self.values)
@@ -142,6 +148,11 @@ def parse_assignment(assignment: str) -> tuple[Key, Any]:
     except (yaml.YAMLError, ValueError):
         value = source  # such as a glob that starts with `*`
     return tuple(int(part) if part.isdecimal() else part for part in parts), value
+
+
+def from_assignments(schema: type[SectionT], assignments: Sequence[str], **given: Any) -> SectionT:
+    """Settings that come from `--set` alone."""
+    return Draft(given, {(): "--set"}).with_assignments(assignments).check(schema)
 
 
 def locate_yaml(name: str, shipped: Path, what: str, relative_to: Path = Path()) -> Path:

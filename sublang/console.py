@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -31,6 +31,11 @@ def warn(message: str) -> None:
 
 def error(message: str) -> None:
     _console.print(f"error: {message}", style="red", soft_wrap=True)
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    """`{"offsets_repaired": 3}` as words."""
+    return ", ".join(f"{what.replace('_', ' ')}: {count:,}" for what, count in counts.items())
 
 
 @contextmanager

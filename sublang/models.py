@@ -48,6 +48,10 @@ class ModelFiles:
         table = self.config.get("max_position_embeddings")
         return table - first_position(self.config) if table and table > 0 else None
 
+    @property
+    def width(self) -> int:
+        return next((self.config[name] for name in ("hidden_size", "dim", "d_model") if name in self.config), 768)
+
     def check_length(self, length: int, key: str) -> None:
         if self.max_length is not None and length > self.max_length:
             raise SublangError(

@@ -1,18 +1,26 @@
 """The optimizer and the learning-rate schedule that pretraining and fine-tuning share."""
 
 import math
+from collections.abc import Mapping
 
 import torch
 
 
-def adamw(module: torch.nn.Module, weight_decay: float) -> torch.optim.AdamW:
-    """Fused AdamW over the trainable weights. Biases and norms do not decay."""
-    trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [parameter for parameter in trainable if parameter.ndim > 1], "weight_decay": weight_decay},
-        {"params": [parameter for parameter in trainable if parameter.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW([group for group in groups if group["params"]], fused=True)
+def adamw(
+    module: torch.nn.Module, weight_decay: float, factors: Mapping[str, float] | None = None
+) -> torch.optim.AdamW:
+    """Fused AdamW over the trainable weights. Biases and norms do not decay. `factors` scale named weights' rates."""
+    groups: dict[tuple[float, bool], list[torch.nn.Parameter]] = {}
+    for name, parameter in module.named_parameters():
+        if parameter.requires_grad:
+            groups.setdefault(((factors or {}).get(name, 1.0), parameter.ndim <= 1), []).append(parameter)
+    return torch.optim.AdamW(
+        [
+            {"params": groups[factor, flat], "weight_decay": 0.0 if flat else weight_decay, "factor": factor}
+            for factor, flat in sorted(groups)
+        ],
+        fused=True,
+    )
 
 
 def rate_factor(step: int, steps: int, warmup: float, decay: str = "linear") -> float:
@@ -26,4 +34,4 @@ def rate_factor(step: int, steps: int, warmup: float, decay: str = "linear") -> 
 
 def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
     for group in optimizer.param_groups:
-        group["lr"] = rate
+        group["lr"] = rate * group["factor"]

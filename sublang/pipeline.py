@@ -9,13 +9,13 @@ from typing import Any
 from sublang.artifacts import write_text
 from sublang.domains.recipe import Recipe
 from sublang.errors import SublangError
-from sublang.eval.benchmark import read_splits
 from sublang.models import find_model
-from sublang.stages.plan import Plan, claim, make_plan
+from sublang.stages.folder import claim
+from sublang.stages.plan import Plan, make_plan
 from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, follow, pretrain_stage
-from sublang.stages.reporting import report_stage
-from sublang.stages.scoring import Protocol, hold_contest
+from sublang.stages.reporting import report_stage, results_of_run
+from sublang.stages.scoring import Protocol, hold_contest, read_benchmarks
 from sublang.tracking import Run, Tracker, tracking_uri, versions
 
 
@@ -23,8 +23,7 @@ def run(recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1) -> 
     """Run the stages that are not finished, up to `until`. Returns the results if it got that far."""
     uri = tracking_uri(out.parent)
     plan = make_plan(recipe, out)
-    # Read now, so that a bad task file is not found after days of pretraining.
-    splits = [] if until else [read_splits(benchmark) for benchmark in plan.benchmarks]
+    splits = [] if until else read_benchmarks(plan.benchmarks)
     if until in (None, "pretrain"):
         check_pretraining(plan)
         if ranks > 1 and not plan.pretrained:
@@ -39,9 +38,9 @@ def run(recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1) -> 
         if until:
             return None
         models = {"base": plan.base, "adapted": find_model(str(plan.pretrain.folder))}
-        protocol = Protocol(recipe.finetune, recipe.seed, out / "finetune", parent)
+        protocol = Protocol(recipe.finetune, recipe.seed, out, parent)
         contests = [hold_contest(*each, models, protocol) for each in zip(plan.benchmarks, splits, strict=True)]
-        return report_stage(plan, contests, parent)
+        return report_stage(results_of_run(plan, contests), out, parent)
 
 
 def run_as_rank(recipe: Recipe, out: Path) -> None:

@@ -1,21 +1,25 @@
-"""Records from JSON, JSON Lines, CSV, TSV and Parquet, streamed, each with its place. No schema is inferred."""
+"""Records from JSON, JSON Lines, CSV, TSV, xlsx and Parquet, streamed, each with its place. No schema is inferred."""
 
 import csv
 import json
 import re
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
-from sublang.errors import SublangError
+from sublang.errors import SublangError, suggest
 from sublang.files import Entry, damaged, parse_json
 
 _JSON_LINES = (".jsonl", ".ndjson")
 # Keys under which APIs and exports wrap their list of records.
 _WRAPPERS = ("data", "results", "documents", "questions")
 _HEADER_WITHIN = 20  # lines; spreadsheets put titles above it
+
+Cells = tuple[int, list[str]]  # a table's row, and the line on which it starts
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ def is_json(entry: Entry) -> bool:
 
 def is_parquet(entry: Entry) -> bool:
     return entry.head.startswith(b"PAR1")
+
+
+def is_workbook(entry: Entry) -> bool:
+    return entry.head.startswith(b"PK\x03\x04") and entry.suffix in (".xlsx", ".xlsm")
 
 
 def as_object(value: Any, place: str) -> dict[str, Any]:
@@ -92,44 +100,94 @@ def parquet_rows(entry: Entry) -> Iterator[Row]:
             raise damaged(entry.place, error) from None
 
 
-def table_rows(entry: Entry, needed: Sequence[Sequence[str]], remedy: str) -> Iterator[Row]:
-    """CSV or TSV, under the first row that has one of each `needed` set of names. `NA` and `01` stay strings."""
-    csv.field_size_limit(sys.maxsize)
-    lines = (line for _, line in entry.lines())
-    top = list(islice(lines, _HEADER_WITHIN))
-    if not top:
-        return
-    above, delimiter = _find_header(top, needed, entry.place, remedy)
-    rows = csv.reader(chain(top[above:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = above + 1
+def table_rows(entry: Entry, needed: Sequence[Sequence[str]], remedy: str, sheet: str | None = None) -> Iterator[Row]:
+    """CSV, TSV or xlsx, under the first row that has one of each `needed` set of names. `NA` and `01` stay strings."""
+    if is_workbook(entry):
+        table = sheet_cells(entry, needed, sheet)
+        if (above := header_at(table, needed)) is not None:
+            return under_header(entry.place, iter(table[above:]))
+    else:
+        csv.field_size_limit(sys.maxsize)
+        lines = (line for _, line in entry.lines())
+        if not (top := list(islice(lines, _HEADER_WITHIN))):
+            return iter(())
+        for above, line in enumerate(top):
+            # The delimiter that the line has most of comes first; a table of one column has none.
+            for delimiter in sorted(",\t;|", key=lambda each: (-line.count(each), each != "\t" or "," in line)):
+                if header_at([(1, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))], needed) == 0:
+                    return under_header(
+                        entry.place, _csv_cells(chain(top[above:], lines), delimiter, above, entry.place)
+                    )
+    raise SublangError(
+        f"{entry.place}:1: found no header row with the columns {', '.join(each[0] for each in needed)}. "
+        f"Name the columns so, or {remedy}."
+    )
+
+
+def header_at(table: Sequence[Cells], needed: Sequence[Sequence[str]]) -> int | None:
+    for at, (_, cells) in enumerate(table[:_HEADER_WITHIN]):
+        if all(set(map(folded, cells)).intersection(map(folded, choices)) for choices in needed):
+            return at
+    return None
+
+
+def under_header(path: str, table: Iterator[Cells]) -> Iterator[Row]:
+    """The rows after the first, by its names. Empty rows and repeats of the header are passed over."""
+    number, names = next(table)
+    header = [folded(name) for name in names]
+    if twice := {name for name in header if name and header.count(name) > 1}:
+        raise SublangError(f'{path}:{number}: two columns are named "{min(twice)}". Rename one.')
+    for number, row in table:
+        if any(cell.strip() for cell in row[len(header) :]):
+            raise SublangError(
+                f"{path}:{number}: {len(row)} cells under {len(header)} columns. Quote text that holds the delimiter."
+            )
+        if any(cell.strip() for cell in row) and [folded(cell[:100]) for cell in row] != header:
+            yield Row(f"{path}:{number}", str(number), dict(zip(header, row + [""] * len(header), strict=False)))
+
+
+def _csv_cells(lines: Iterator[str], delimiter: str, above: int, path: str) -> Iterator[Cells]:
+    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), above + 1
     try:
-        header = [folded(name) for name in next(rows)]
-        if twice := {name for name in header if name and header.count(name) > 1}:
-            raise SublangError(f'{entry.place}:{number}: two columns are named "{min(twice)}". Rename one.')
-        number += 1
-        for row in rows:
-            place = f"{entry.place}:{number}"
-            if any(cell.strip() for cell in row[len(header) :]):
-                raise SublangError(
-                    f"{place}: {len(row)} cells under {len(header)} columns. Quote text that holds {delimiter!r}."
-                )
-            if any(cell.strip() for cell in row) and [folded(cell[:100]) for cell in row] != header:
-                yield Row(place, str(number), dict(zip(header, row + [""] * len(header), strict=False)))
-            number = above + rows.line_num + 1
+        for cells in reader:
+            yield number, cells
+            number = above + reader.line_num + 1
     except csv.Error as error:
         raise SublangError(
-            f"{entry.place}:{number}: the quotes do not pair up ({error}). Inside a quoted cell, write a quote as two."
+            f"{path}:{number}: the quotes do not pair up ({error}). Inside a quoted cell, write a quote as two."
         ) from None
 
 
-def _find_header(top: list[str], needed: Sequence[Sequence[str]], place: str, remedy: str) -> tuple[int, str]:
-    for above, line in enumerate(top):
-        # The delimiter that the line has most of comes first; a table of one column has none.
-        for delimiter in sorted(",\t;|", key=lambda each: (-line.count(each), each != "\t" or "," in line)):
-            names = {folded(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))}
-            if all(names.intersection(map(folded, choices)) for choices in needed):
-                return above, delimiter
-    raise SublangError(
-        f"{place}:1: found no header row with the columns {', '.join(each[0] for each in needed)}. "
-        f"Name the columns so, or {remedy}."
+def sheet_cells(entry: Entry, needed: Sequence[Sequence[str]], sheet: str | None) -> list[Cells]:
+    """The named sheet of a workbook, or the only one that has the `needed` columns, or the only one that is filled."""
+    import openpyxl
+
+    tables: dict[str, list[Cells]] = {}
+    with entry.seekable() as file, warnings.catch_warnings(action="ignore"):  # of styles that it does not keep
+        try:
+            for each in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                each.reset_dimensions()  # some programs state them wrongly
+                tables[each.title] = [(at, list(map(_shown, row))) for at, row in enumerate(each.iter_rows(), 1)]
+        except Exception as error:  # openpyxl lets the errors of zipfile and of its XML parser through
+            raise damaged(entry.place, error) from None
+    if sheet is not None and sheet not in tables:
+        raise SublangError(f'{entry.place}: it has no sheet "{sheet}". {suggest(sheet, tables)}')
+    fitting = [name for name, table in tables.items() if header_at(table, needed) is not None]
+    names = (
+        [sheet] if sheet else fitting or [name for name, table in tables.items() if any(any(row) for _, row in table)]
     )
+    if len(names) > 1:
+        raise SublangError(f"{entry.place}: which of the sheets {', '.join(names)}? Name it: {entry.place}/{names[0]}.")
+    return tables[names[0]] if names else []
+
+
+def _shown(cell: Any) -> str:
+    """A cell as the spreadsheet shows it, where that matters to a label or an id."""
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float) and value == int(value):
+        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format or "?") == {"0"} else 0)
+    if isinstance(value, datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else str(value).replace("_x000D_", "")

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from sublang.stages.plan import claim
+from sublang.stages.folder import claim
 from tests import tiny
 
 BENCHMARKS = [str(tiny.DEMO / f"{kind}.yaml") for kind in ("ner", "qa", "classify")]

@@ -26,5 +26,5 @@ pretrain:
   learning_rate: 3.0e-4
   zero_stage: 1
   checkpoint_every: 100
-benchmarks: [policyqa_dev]
+benchmarks: [e_ner, policyqa_dev, unfair_tos]
 finetune: {seeds: 3, epochs: 4, batch_size: 16, learning_rate: 2.0e-4, train_size: 1000, dev_size: 500}

@@ -28,5 +28,5 @@ pretrain:
   zero_stage: 2
   heldout_tokens: 1_000_000
   heldout_every: 500
-benchmarks: [policyqa_dev]
+benchmarks: [e_ner, policyqa, unfair_tos]
 finetune: {seeds: 5, epochs: 5, batch_size: 16, learning_rate: 5.0e-5}

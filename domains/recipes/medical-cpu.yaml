@@ -24,6 +24,5 @@ pretrain:
   learning_rate: 3.0e-4
   zero_stage: 1
   checkpoint_every: 100
-# PolicyQA is legal text. It is here to exercise QA, and shows what adaptation does outside the domain.
-benchmarks: [ncbi_disease, chemprot, policyqa_dev]
+benchmarks: [ncbi_disease, pubmedqa, chemprot]
 finetune: {seeds: 3, epochs: 4, batch_size: 16, learning_rate: 2.0e-4, train_size: 1000, dev_size: 500}

@@ -26,5 +26,5 @@ pretrain:
   zero_stage: 2
   heldout_tokens: 1_000_000
   heldout_every: 500
-benchmarks: [ncbi_disease, bc5cdr, chemprot]
+benchmarks: [ncbi_disease, bc5cdr, pubmedqa, covid_qa, chemprot, hoc]
 finetune: {seeds: 5, epochs: 5, batch_size: 16, learning_rate: 5.0e-5}

@@ -27,5 +27,5 @@ pretrain:
   learning_rate: 3.0e-4
   zero_stage: 1
   checkpoint_every: 100
-benchmarks: [scierc_ner, scicite]
+benchmarks: [scierc_ner, openbookqa, scicite]
 finetune: {seeds: 3, epochs: 4, batch_size: 16, learning_rate: 2.0e-4, train_size: 1000, dev_size: 500}

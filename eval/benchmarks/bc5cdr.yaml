@@ -1,5 +1,6 @@
 format: 1
 name: bc5cdr
+version: 1
 domain: medical
 kind: ner
 metric: f1

@@ -1,5 +1,6 @@
 format: 1
 name: chemprot
+version: 1
 domain: medical
 kind: classify
 metric: micro_f1

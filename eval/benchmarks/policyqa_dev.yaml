@@ -1,5 +1,6 @@
 format: 1
 name: policyqa_dev
+version: 1
 domain: legal
 kind: qa
 metric: f1

@@ -1,5 +1,6 @@
 format: 1
 name: scicite
+version: 1
 domain: scientific
 kind: classify
 metric: macro_f1

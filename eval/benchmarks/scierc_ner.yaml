@@ -1,5 +1,6 @@
 format: 1
 name: scierc_ner
+version: 1
 domain: scientific
 kind: ner
 metric: f1

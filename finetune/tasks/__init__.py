@@ -1,9 +1,20 @@
 """One module for each task kind."""
 
 from sublang.eval.examples import Kind
-from sublang.finetune.tasks.classify import Classification
+from sublang.eval.metrics import Scoring
+from sublang.finetune.tasks.choice import FixedChoice, MultipleChoice
+from sublang.finetune.tasks.classify import Classification, MultiLabel
 from sublang.finetune.tasks.ner import EntityRecognition
 from sublang.finetune.tasks.qa import QuestionAnswering
 from sublang.finetune.tasks.task import Task
 
-TASKS: dict[Kind, type[Task]] = {"ner": EntityRecognition, "qa": QuestionAnswering, "classify": Classification}
+TASKS: dict[Kind, type[Task]] = {
+    "ner": EntityRecognition,
+    "qa": QuestionAnswering,
+    "choice": MultipleChoice,
+    "classify": Classification,
+}
+
+
+def task_class(scoring: Scoring) -> type[Task]:
+    return FixedChoice if scoring.choices else MultiLabel if scoring.multilabel else TASKS[scoring.kind]

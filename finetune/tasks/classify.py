@@ -1,48 +1,71 @@
-"""Classification of a text or a pair. A long text is read in windows, whose logits are averaged."""
+"""Classification of a text or a pair. A long text is read in windows, whose logits are pooled."""
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from sublang.encoder.batch import Row
 from sublang.errors import SublangError
 from sublang.eval.examples import Labelled
-from sublang.finetune.tasks.task import Item, Task
-from sublang.finetune.windows import cover, windows
+from sublang.finetune.tasks.task import Item, Outputs, Task, balanced
+from sublang.finetune.windows import whole_texts
 
 
 class Classification(Task):
+    """One label, by the mean over the windows."""
+
     head = "sequence"
 
     def find_labels(self, train: Sequence[Labelled]) -> list[str]:
         labels = sorted({label for example in train for label in example.labels})
-        if len(labels) < 2:
+        if len(labels) < 2 and not self.scoring.multilabel:
             raise SublangError(f'every training example is labelled "{labels[0]}". Add examples of another label.')
         return labels
 
-    def encode(self, examples: Sequence[Labelled], counts: Counter[str]) -> list[Item]:
-        firsts = self.vocabulary.encode([example.text for example in examples])
-        seconds = self.vocabulary.encode([example.text_pair or "" for example in examples])
-        items = []
-        for number, example in enumerate(examples):
-            first, second = np.array(firsts[number].ids), np.array(seconds[number].ids)
-            if example.text_pair is None:
-                found = list(windows(self.vocabulary, self.max_length, first))
-            else:
-                room = self.max_length - self.vocabulary.pair.size
-                leads = [first[start:stop] for start, stop in cover(len(first), max(room // 2, room - len(second)))]
-                found = [each for lead in leads for each in windows(self.vocabulary, self.max_length, second, lead)]
-            label = self.label_ids.get(example.labels[0])
-            rows = tuple(Row(window.ids, np.array([0]), window.types) for window in found)
-            items.append(Item(number, rows, None if label is None else np.array([label])))
-        return items
+    def encode(self, examples: Sequence[Any], counts: Counter[str]) -> list[Item]:
+        rows = whole_texts(self.vocabulary, self.max_length, [self.texts(example) for example in examples])
+        return [Item(number, rows[number], self.targets(example)) for number, example in enumerate(examples)]
+
+    def texts(self, example: Any) -> tuple[str, str | None]:
+        return example.text, example.text_pair
+
+    def targets(self, example: Any) -> np.ndarray | None:
+        return np.array([self.label_ids[example.labels[0]]]) if example.labels[0] in self.label_ids else None
+
+    def class_weights(self, targets: np.ndarray) -> np.ndarray:
+        return balanced(targets, len(self.labels))
 
     def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
         pooled = torch.stack([part.mean(0) for part in logits.split([item.reads for item in items])])
-        return torch.nn.functional.cross_entropy(pooled, targets, reduction="sum")
+        return cross_entropy(pooled, targets, self.weights, reduction="sum")
 
-    def decode(self, example: Labelled, outputs: Sequence[tuple[Item, np.ndarray]]) -> str:
+    def decode(self, example: Any, outputs: Outputs) -> Any:
         ((_, logits),) = outputs
         return self.labels[int(logits.mean(0).argmax())]
+
+
+class MultiLabel(Classification):
+    """Any number of labels. One holds if any window shows it, so windows are pooled by their maximum."""
+
+    def targets(self, example: Labelled) -> np.ndarray:
+        return np.array([[label in example.labels for label in self.labels]], np.int64)
+
+    def class_weights(self, targets: np.ndarray) -> np.ndarray:
+        """Of each label's positive examples, against its negative ones."""
+        return (len(targets) - targets.sum(0)).clip(min=1) / targets.sum(0).clip(min=1)
+
+    def first_bias(self, targets: np.ndarray) -> np.ndarray | None:
+        """Each label's log odds. From zero, the encoder would spend its first epochs on learning to say no."""
+        return -np.log(self.class_weights(targets)) if self.weights is None else None
+
+    def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
+        pooled = torch.stack([part.amax(0) for part in logits.split([item.reads for item in items])])
+        return binary_cross_entropy_with_logits(pooled, targets.float(), pos_weight=self.weights, reduction="sum")
+
+    def decode(self, example: Labelled, outputs: Outputs) -> list[str]:
+        """The labels whose probability is over a half."""
+        ((_, logits),) = outputs
+        return [self.labels[index] for index in np.flatnonzero(logits.max(0) > 0)]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 
 from sublang.encoder.batch import Row
 from sublang.eval.examples import Tagged
-from sublang.finetune.tasks.task import Item, Task
+from sublang.finetune.tasks.task import Item, Outputs, Task, balanced
 from sublang.finetune.windows import windows
 
 
@@ -34,18 +35,16 @@ class EntityRecognition(Task):
             items.append(Item(number, rows, np.array([self.label_ids[tag] for tag in example.tags]) if known else None))
         return items
 
-    def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
-        return torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
+    def class_weights(self, targets: np.ndarray) -> np.ndarray:
+        return balanced(targets, len(self.labels))
 
-    def decode(self, example: Tagged, outputs: Sequence[tuple[Item, np.ndarray]]) -> list[str]:
+    def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.cross_entropy(logits, targets, self.weights, reduction="sum")
+
+    def decode(self, example: Tagged, outputs: Outputs) -> list[str]:
         """The likeliest tags that are valid IOB2 (Viterbi): an I follows only a B or an I of its type."""
         ((_, logits),) = outputs
-        steps = np.array(
-            [
-                [0 if later[0] != "I" or earlier[2:] == later[2:] else -np.inf for later in self.labels]
-                for earlier in self.labels
-            ]
-        )
+        steps = self._steps
         best, trail = steps[0] + logits[0], []
         for word in logits[1:]:
             paths = best[:, None] + steps
@@ -55,3 +54,9 @@ class EntityRecognition(Task):
         for came_from in reversed(trail):
             tags.append(came_from[tags[-1]])
         return [self.labels[tag] for tag in reversed(tags)]
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        """[earlier, later]: 0 where one tag may follow the other."""
+        labels = self.labels
+        return np.where([[later[0] != "I" or each[2:] == later[2:] for later in labels] for each in labels], 0, -np.inf)

@@ -1,24 +1,30 @@
 """Extractive question answering: a start and an end in each window, or its first token where it has no answer."""
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, Self
 
 import numpy as np
 import torch
 
+from sublang.domains.recipe import Finetune
 from sublang.domains.vocabulary import Vocabulary
 from sublang.encoder.batch import Row
 from sublang.eval.examples import Question
-from sublang.finetune.tasks.task import Item, Task
+from sublang.eval.metrics import Scoring, answer_scores
+from sublang.finetune.tasks.task import Item, Outputs, Task
 from sublang.finetune.windows import windows
 
 
 class QuestionAnswering(Task):
     head = "span"
 
-    def __init__(self, train: Sequence[Question], vocabulary: Vocabulary, max_length: int) -> None:
-        super().__init__(train, vocabulary, max_length)
-        self.may_abstain = any(not example.answers for example in train)
+    def __init__(self, train: Sequence[Question], scoring: Scoring, vocabulary: Vocabulary, max_length: int) -> None:
+        super().__init__(train, scoring, vocabulary, max_length)
+        # The margin over "no answer" that a span needs. Where training always has an answer, any will do.
+        self.threshold = 0.0 if any(not example.answers for example in train) else None
         # No prediction is longer than the longest training answer, in characters.
         self.longest = max((len(answer.text) for example in train for answer in example.answers), default=0)
 
@@ -56,9 +62,44 @@ class QuestionAnswering(Task):
         )
         return torch.nn.functional.cross_entropy(by_window, targets, reduction="sum") / 2
 
-    def decode(self, example: Question, outputs: Sequence[tuple[Item, np.ndarray]]) -> str:
-        """The span that beats its own window's "no answer" by the most."""
-        best, text = 0.0 if self.may_abstain else -np.inf, ""
+    def epoch(self, items: list[Item], settings: Finetune, random: np.random.Generator) -> list[Item]:
+        """Every window with an answer, and for each question a fresh sample of the others."""
+        kept: list[Item] = []
+        for _, own in groupby(items, lambda item: item.example):
+            empty: list[Item] = []
+            for item in own:
+                (kept if item.targets is not None and item.targets.any() else empty).append(item)
+            kept += [empty[at] for at in random.permutation(len(empty))[: settings.empty_windows]]
+        return kept
+
+    def calibrated(self, examples: Sequence[Question], outputs: Sequence[Outputs]) -> Self:
+        """The threshold that scores best on these examples; of equals, the one nearest to zero."""
+        if self.threshold is None:
+            return self
+        spans, metric = list(map(self._best_span, examples, outputs)), self.scoring.metric
+        margins = np.array([margin for margin, _ in spans])
+        gains = [
+            answer_scores(example, text)[metric] - answer_scores(example, "")[metric]
+            for example, (_, text) in zip(examples, spans, strict=True)
+        ]
+        known = np.unique(np.append(margins[np.isfinite(margins)], 0))
+        cuts = np.array(sorted([0, known[0] - 1, *(known[1:] + known[:-1]) / 2, known[-1] + 1], key=abs))
+        order = np.argsort(-margins)
+        totals = np.append(0, np.cumsum(np.array(gains)[order]))[np.searchsorted(-margins[order], -cuts)]
+        fitted = copy.copy(self)
+        fitted.threshold = float(cuts[totals.round(9).argmax()])
+        return fitted
+
+    def decoding(self) -> dict[str, Any]:
+        return {"longest_answer": self.longest, "no_answer_threshold": self.threshold}
+
+    def decode(self, example: Question, outputs: Outputs) -> str:
+        margin, text = self._best_span(example, outputs)
+        return text if self.threshold is None or margin > self.threshold else ""
+
+    def _best_span(self, example: Question, outputs: Outputs) -> tuple[float, str]:
+        """The span that beats its own window's "no answer" by the most, and that margin."""
+        best, text = -np.inf, ""
         for item, logits in outputs:
             if item.spans is None or not len(item.spans):
                 continue
@@ -68,7 +109,7 @@ class QuestionAnswering(Task):
             first, last = np.unravel_index(margins.argmax(), margins.shape)
             if margins[first, last] > best:
                 best, text = margins[first, last], example.context[lefts[first] : rights[last]].strip()
-        return text
+        return float(best), text
 
 
 def _answer_tokens(example: Question, spans: np.ndarray) -> list[tuple[int, int]]:

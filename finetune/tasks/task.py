@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
+from sublang.domains.recipe import Finetune
 from sublang.domains.vocabulary import Vocabulary
 from sublang.encoder.batch import Row
 from sublang.encoder.load import Head
+from sublang.eval.metrics import Scoring
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Item:
     example: int
     rows: tuple[Row, ...]
     targets: np.ndarray | None  # [terms in the loss, ...]; None if it cannot be trained on
-    spans: np.ndarray | None = None  # the characters behind each read position, where decoding needs them
+    spans: np.ndarray | None = None  # what lies behind the reads: each one's characters, or each choice's rows
 
     @property
     def tokens(self) -> int:
@@ -32,13 +34,17 @@ class Item:
         return sum(len(row.read) for row in self.rows)
 
 
+Outputs = Sequence[tuple[Item, np.ndarray]]  # one example's items, each with its logits
+
+
 class Task(ABC):
     head: ClassVar[Head]
 
-    def __init__(self, train: Sequence[Any], vocabulary: Vocabulary, max_length: int) -> None:
-        self.vocabulary, self.max_length = vocabulary, max_length
+    def __init__(self, train: Sequence[Any], scoring: Scoring, vocabulary: Vocabulary, max_length: int) -> None:
+        self.scoring, self.vocabulary, self.max_length = scoring, vocabulary, max_length
         self.labels = self.find_labels(train)
         self.label_ids = {label: index for index, label in enumerate(self.labels)}
+        self.weights: torch.Tensor | None = None  # of the classes, in the loss
 
     @abstractmethod
     def find_labels(self, train: Sequence[Any]) -> list[str]:
@@ -53,5 +59,31 @@ class Task(ABC):
         """The summed loss, from the items' logits, [reads, outputs], and targets, each end to end."""
 
     @abstractmethod
-    def decode(self, example: Any, outputs: Sequence[tuple[Item, np.ndarray]]) -> Any:
-        """One example's prediction, from each of its items' logits."""
+    def decode(self, example: Any, outputs: Outputs) -> Any:
+        """One example's prediction."""
+
+    def class_weights(self, targets: np.ndarray) -> np.ndarray | None:
+        """Weights under which every class counts alike, if the task has classes."""
+        return None
+
+    def first_bias(self, targets: np.ndarray) -> np.ndarray | None:
+        """What the head's bias should start as, if not zero."""
+        return None
+
+    def epoch(self, items: list[Item], settings: Finetune, random: np.random.Generator) -> list[Item]:
+        """The training items for one epoch; always the same number."""
+        return items
+
+    def calibrated(self, examples: Sequence[Any], outputs: Sequence[Outputs]) -> Self:
+        """The task with its decoding fitted to a model's outputs on dev."""
+        return self
+
+    def decoding(self) -> dict[str, Any]:
+        """What `decode` needs, beside the labels."""
+        return {}
+
+
+def balanced(targets: np.ndarray, classes: int) -> np.ndarray:
+    """Weights inverse to each class's frequency, whose mean over the targets is 1."""
+    counts = np.bincount(targets, minlength=classes)
+    return len(targets) / np.count_nonzero(counts) / counts.clip(min=1)

@@ -1,25 +1,34 @@
 """What `sublang inspect` shows: a file as the stages would read it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+from sublang.config import from_assignments
 from sublang.domains.document import DELETION, Document
 from sublang.domains.recipe import Source, load_recipe
 from sublang.domains.sources import read_source
+from sublang.eval.benchmark import load_benchmark
 from sublang.eval.examples import Kind
 from sublang.eval.readers import read_examples
+from sublang.eval.readers.reading import Reading
+from sublang.eval.splits import read_splits
 
 
-def read_records(name: str, kind: str, notes: Counter[str]) -> Iterator[dict[str, Any]]:
+def read_records(name: str, kind: str, assignments: Sequence[str], notes: Counter[str]) -> Iterator[dict[str, Any]]:
     """`notes` gains the formats met, and whatever was guessed or left out."""
     if kind == "recipe":
-        return iter([load_recipe(name).model_dump()])
+        return iter([load_recipe(name, assignments).model_dump()])
     if kind == "corpus":
-        documents = _latest(read_source(Source.model_validate({"path": str(Path(name).absolute())}), notes), notes)
-        return ({"id": each.id, "text": each.text} for each in documents)
-    return (example.record() for example in read_examples(Path(name), cast(Kind, kind)))
+        source = from_assignments(Source, assignments, path=str(Path(name).absolute()))
+        return ({"id": each.id, "text": each.text} for each in _latest(read_source(source, notes), notes))
+    if kind == "benchmark":
+        splits = read_splits(load_benchmark(name, assignments))
+        notes.update(splits.notes)
+        return ({"split": split, **each.record()} for split, own in splits.by_name.items() for each in own)
+    reading = from_assignments(Reading, assignments)
+    return (example.record() for example in read_examples(Path(name), cast(Kind, kind), reading, notes))
 
 
 def _latest(documents: Iterable[Document], notes: Counter[str]) -> Iterator[Document]:
@@ -45,14 +54,15 @@ def summarise_records(records: Iterable[dict[str, Any]], kind: str) -> dict[str,
     labels: Counter[str] = Counter()
     for record in records:
         totals["records"] += 1
+        if "split" in record:
+            totals[record["split"]] += 1
         if kind == "corpus":
             totals.update(characters=len(record["text"]), empty=not record["text"].strip())
-        elif kind == "qa":
-            unplaced = sum(answer["start"] is None for answer in record["answers"])
-            totals.update(unanswerable=not record["answers"], answers_not_placed=unplaced)
-        elif kind == "ner":
+        elif "answers" in record:
+            totals["unanswerable"] += not record["answers"]
+        elif "words" in record:
             totals["words"] += len(record["words"])
             labels.update(tag[2:] for tag in record["tags"] if tag.startswith("B-"))
         else:
-            labels.update(record["labels"])
+            labels.update(record["labels"] if "labels" in record else [f"choice {record['answer']}"])
     return {"kind": kind, **totals} | ({"labels": dict(labels.most_common())} if labels else {})

@@ -1,36 +1,20 @@
 """A run's inputs, its stages and their keys."""
 
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from sublang.artifacts import Stage, digest, read_json, write_json
+from sublang.artifacts import Stage, digest
 from sublang.domains.mixing import pools
 from sublang.domains.recipe import Recipe, Source
 from sublang.domains.sources import describe_source
 from sublang.errors import SublangError
 from sublang.eval.benchmark import Benchmark, load_benchmark, load_benchmarks
 from sublang.models import ModelFiles, find_model
+from sublang.stages.folder import check_folder, folder_id
 
-RUN_FORMAT = 1
 # These change how pretraining runs, not what it computes, so they stay out of its key.
 _OPERATIONAL = {"micro_batch_tokens", "checkpoint_every", "log_every", "heldout_every"}
-_OWN_NAMES = (
-    "recipe.yaml",
-    "corpus",
-    "tokenizer",
-    "tokens",
-    "pretrain",
-    "model",
-    "finetune",
-    "results.json",
-    "report.html",
-)
 
 
 @dataclass(frozen=True)
@@ -95,17 +79,13 @@ class Plan:
     @property
     def key(self) -> str:
         """Tells one experiment from another: the same recipe and data in the same folder continue one MLflow run."""
-        identity = read_json(self.out / "run.json", RUN_FORMAT)["id"]
         settings = self.recipe.model_dump(include={"name", "domain", "tokenizer", "finetune"}, exclude_none=True)
-        return digest([identity, self._training, self.fingerprints, settings])
+        return digest([folder_id(self.out), self._training, self.fingerprints, settings])
 
 
 def make_plan(recipe: Recipe, out: Path) -> Plan:
     """Find every input and refuse what cannot work. Nothing is written."""
-    if out.is_file():
-        raise SublangError(f"--out {out}: this is a file. Give a folder.")
-    if not (out / "run.json").exists() and (taken := [name for name in _OWN_NAMES if (out / name).exists()]):
-        raise SublangError(f"--out {out}: it holds a {taken[0]} that sublang did not write. Give a new folder.")
+    check_folder(out, "run")
     benchmarks = load_benchmarks(recipe.benchmarks)
     settings = recipe.corpus
     for source in settings.all_sources:
@@ -137,22 +117,3 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
         inputs |= {"model": base.fingerprint, "mix": digest([vars(pool) for pool in pools(settings)])}
     corpus = Stage("corpus", out / "corpus", {"corpus": described, "inputs": inputs})
     return Plan(recipe, out, base, benchmarks, guarded, corpus)
-
-
-@contextmanager
-def claim(out: Path) -> Iterator[None]:
-    """Make `out` a run folder, and keep other jobs out of it."""
-    lock = FileLock(out / ".lock", timeout=0)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise SublangError(f"{out}: another job is writing here. Wait for it, or give another --out.") from None
-    except OSError as error:
-        raise SublangError(f"{out}: cannot be written ({error.strerror}). Give another --out.") from None
-    try:
-        if not (out / "run.json").exists():
-            write_json(out / "run.json", {"format": RUN_FORMAT, "id": uuid.uuid4().hex})
-        yield
-    finally:
-        lock.release()

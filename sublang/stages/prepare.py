@@ -7,7 +7,8 @@ from typing import Any
 from sublang import console
 from sublang.artifacts import WORK, Stage, fingerprint
 from sublang.domains.document import Document
-from sublang.eval.benchmark import Benchmark, load_benchmark, read_splits
+from sublang.eval.benchmark import Benchmark, load_benchmark
+from sublang.eval.splits import read_splits
 from sublang.stages.plan import Plan
 from sublang.tracking import Run
 
@@ -44,12 +45,10 @@ def make_corpus(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
     console.note(
         f"corpus: kept {stats['kept']:,} of {stats['read']:,} documents" + (f"; dropped {dropped}" if dropped else "")
     )
-    if odd := [
-        f"{what}: {n:,}"
-        for what, n in stats["notes"].items()
-        if what.startswith(("files_skipped", "files_read_as", "pdf"))
-    ]:
-        console.warn(f"corpus: {', '.join(odd).replace('_', ' ')}")
+    if odd := {
+        what: n for what, n in stats["notes"].items() if what.startswith(("files_skipped", "files_read_as", "pdf"))
+    }:
+        console.warn(f"corpus: {console.counted(odd)}")
     for index, counts in enumerate(stats["sources"]):
         if not counts["kept"]:
             console.warn(f"corpus: nothing is left of source {index}; corpus/dropped.jsonl says why.")

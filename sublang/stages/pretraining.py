@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sublang import console
 from sublang.artifacts import read_log
 from sublang.domains.recipe import Recipe
+from sublang.eval.exports import EXPORTS
 from sublang.models import ModelFiles, find_model
 from sublang.stages.plan import Plan
 from sublang.tracking import Run
@@ -24,7 +25,7 @@ CURVES = {
     "tokens": "train/tokens",
     "tokens_per_second": "train/tokens_per_second",
 }
-_OUTPUTS = ("model", "finetune/adapted", "results.json", "report.html", "pretrain")
+_OUTPUTS = ("model", "finetune/adapted", "results.json", "report.html", *EXPORTS, "pretrain")
 
 
 def check_pretraining(plan: Plan) -> None:

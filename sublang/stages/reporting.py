@@ -1,50 +1,69 @@
-"""The last stage: results.json and report.html."""
+"""The last stage: results.json, report.html and the exported tables."""
 
+import csv
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from sublang.artifacts import digest, read_json, read_log, write_json, write_text
 from sublang.errors import SublangError
+from sublang.eval.contest import Contest
+from sublang.eval.exports import EXPORTS
 from sublang.eval.report import render_report
-from sublang.eval.results import RESULTS_FORMAT, Contest, summarise
+from sublang.eval.results import RESULTS_FORMAT, summarise
+from sublang.eval.table import models_of
 from sublang.stages.plan import Plan
 from sublang.tracking import Run, safe_name, versions
 
+_TOKENS_SHOWN = 30
 
-def report_stage(plan: Plan, contests: Sequence[Contest], parent: Run) -> dict[str, Any]:
-    recipe, out = plan.recipe, plan.out
-    about = {
-        "name": recipe.name,
-        "description": recipe.description,
-        "domain": recipe.domain,
+
+def results_of_run(plan: Plan, contests: Sequence[Contest]) -> dict[str, Any]:
+    recipe, tokenizer, gained = plan.recipe, plan.tokenizer.summary, plan.tokenizer.folder / "new_tokens.tsv"
+    if recipe.report.own_text and gained.exists():
+        with gained.open(encoding="utf-8", newline="") as file:
+            rows = islice(csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE), 1, _TOKENS_SHOWN + 1)
+            tokenizer["most_used"] = [row[0] for row in rows]
+    about = recipe.model_dump(include={"name", "description", "domain"}) | {
+        "command": "run",
         "base_model": recipe.model,
     }
-    results: dict[str, Any] = summarise(contests) | {
-        "run": about | {"versions": versions(), "fingerprints": plan.fingerprints},
+    return summarise(contests, recipe.report.own_text) | {
+        "run": about | {"versions": versions(), "fingerprints": plan.fingerprints, "settings": recipe.model_dump()},
         "corpus": plan.corpus.summary,
-        "tokenizer": plan.tokenizer.summary,
+        "tokenizer": tokenizer,
         "pretrain": plan.pretrain.summary,
     }
+
+
+def report_stage(results: dict[str, Any], out: Path, parent: Run) -> dict[str, Any]:
+    paths = [out / name for name in ("results.json", "report.html", *EXPORTS)]
     with parent.child("report", digest(results), {"stage": "report"}, {}) as run:
-        path, report = out / "results.json", out / "report.html"
-        if not (run.mirrored and report.exists() and path.exists() and read_json(path, RESULTS_FORMAT) == results):
-            write_json(path, results)
+        if not (run.mirrored and all(map(Path.exists, paths)) and read_json(paths[0], RESULTS_FORMAT) == results):
+            write_json(paths[0], results)
             write_report(out)
         if not run.mirrored:
             for holder in (run, parent):
-                holder.log_files(path, report)
+                holder.log_files(*paths)
             for row in results["results"]:
-                parent.log_numbers({row["model"]: row["mean"]}, f"score/{safe_name(row['benchmark'])}")
-            parent.log_numbers({each["benchmark"]: each["difference"] for each in results["comparisons"]}, "difference")
+                numbers = {row["model"]: row["mean"], "floor": row["floor"]}
+                parent.log_numbers(numbers, f"score/{safe_name(row['benchmark'])}")
+            for each in results["comparisons"]:
+                own = each["difference"] if len(models_of(results)) == 2 else {each["model"]: each["difference"]}
+                parent.log_numbers({each["benchmark"]: own}, "difference")
     return results
 
 
 def write_report(out: Path) -> dict[str, Any]:
-    """Write report.html from the files of a finished run, and return its results."""
+    """Write report.html and the tables from the files of a finished run, and return its results."""
     if not (out / "results.json").exists():
         raise SublangError(f"{out}: it has no results.json. Give the folder of a run that has finished.")
     results = read_json(out / "results.json", RESULTS_FORMAT)
-    recipe = (out / "recipe.yaml").read_text(encoding="utf-8")
-    write_text(out / "report.html", render_report(results, read_log(out / "pretrain" / "metrics.jsonl"), recipe))
+    settings = yaml.safe_dump(results["run"]["settings"], sort_keys=False, allow_unicode=True)
+    write_text(out / "report.html", render_report(results, read_log(out / "pretrain" / "metrics.jsonl"), settings))
+    for name, export in EXPORTS.items():
+        write_text(out / name, export(results))
     return results

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sublang.errors import SublangError
 from sublang.eval.examples import Answer
 from sublang.eval.readers import read_examples
+from sublang.eval.readers.reading import Reading
 from sublang.eval.tags import to_iob2, to_spans, to_tags
 from tests import tiny
 
@@ -16,7 +17,7 @@ from tests import tiny
 def read(tmp_path):
     def run(content, kind, name="task.txt", encoding="utf-8", **fields):
         (tmp_path / name).write_bytes(content.encode(encoding))
-        return read_examples(tmp_path / name, kind, fields)
+        return read_examples(tmp_path / name, kind, Reading(fields=fields))
 
     return run
 
@@ -61,6 +62,7 @@ def test_spans_are_seqevals_and_survive_conversion(tags):
     ],
 )
 def test_bad_input_is_named_with_its_line(read, content, kind, message):
+    """Pitfall 10, among others."""
     with pytest.raises(SublangError, match=message):
         read(content, kind)
 

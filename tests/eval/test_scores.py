@@ -1,36 +1,84 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from seqeval import metrics as seqeval
+from seqeval.scheme import IOB2
+from sklearn import metrics as sklearn
+from sklearn.preprocessing import MultiLabelBinarizer
 
-from sublang.eval.examples import Answer, Labelled, Question, Tagged
-from sublang.eval.metrics import METRICS, from_tally, score, tally
+from sublang.eval.examples import Answer, Choice, Labelled, Question, Tagged
+from sublang.eval.metrics import METRICS, Scoring, official_score, score
 from sublang.eval.significance import compare, holm, verdict
 from sublang.eval.tags import to_iob2
 
-TAGS = st.sampled_from(["O", "O", "B-a", "I-a", "B-b", "I-b"])
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+TAGS = st.sampled_from(["O", "O", "B-a", "I-a", "B-cell-line", "I-cell-line", "B-germ-line"])
+LABELS = st.sets(st.sampled_from("abcd"))
 
 
-def assert_tallies_add_up(kind, gold, predicted):
-    scores = score(kind, gold, predicted).overall
-    for metric in METRICS[kind]:
-        assert from_tally(tally(kind, metric, gold, predicted).sum(0)) == pytest.approx(scores[metric])
+def assert_scores(scoring, gold, predicted, expected):
+    """Both routes: the reported scores, and the tallies that the bootstrap adds up."""
+    reported = score(scoring, gold, predicted).overall
+    for metric, share in expected.items():
+        assert reported[metric] == pytest.approx(100 * share, abs=1e-6)
+        assert official_score(replace(scoring, metric=metric), gold, predicted) == pytest.approx(100 * share, abs=1e-6)
 
 
 @given(st.lists(st.lists(st.tuples(TAGS, TAGS), min_size=1, max_size=8), min_size=1, max_size=6))
-def test_entity_tallies_equal_seqeval(sentences):
-    gold = [Tagged("0", ("w",) * len(each), to_iob2([true for true, _ in each])) for each in sentences]
-    assert_tallies_add_up("ner", gold, [to_iob2([found for _, found in each]) for each in sentences])
+def test_entity_scores_are_seqevals_in_both_its_modes(sentences):
+    """Pitfalls 10 and 11."""
+    true, found = ([[pair[side] for pair in each] for each in sentences] for side in (0, 1))
+    gold = [Tagged("0", ("w",) * len(tags), to_iob2(tags)) for tags in true]
+    expected = {name: getattr(seqeval, f"{name}_score")(true, found, zero_division=0) for name in METRICS["ner"]}
+    assert_scores(Scoring("ner", "f1"), gold, found, expected)
+    valid = ([list(to_iob2(tags)) for tags in side] for side in (true, found))
+    assert seqeval.f1_score(*valid, mode="strict", scheme=IOB2, zero_division=0) == pytest.approx(expected["f1"])
 
 
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("bcd")), min_size=1))
-def test_label_tallies_equal_scikit_learn(pairs):
-    assert_tallies_add_up("classify", [Labelled("0", "t", (true,)) for true, _ in pairs], [found for _, found in pairs])
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 3)), min_size=1))
+def test_single_label_and_choice_scores_are_scikit_learns(pairs):
+    true, found = zip(*pairs, strict=True)
+    expected = {
+        "accuracy": sklearn.accuracy_score(true, found),
+        "macro_f1": sklearn.f1_score(true, found, average="macro"),
+    }
+    assert_scores(Scoring("choice", "accuracy"), [Choice("0", "q", tuple("wxyz"), at) for at in true], found, expected)
+    expected |= {
+        "micro_f1": sklearn.f1_score(true, found, average="micro"),
+        "matthews": sklearn.matthews_corrcoef(true, found),
+        "f1": sklearn.f1_score(true, found, labels=[1], average="macro", zero_division=0),
+    }
+    gold = [Labelled("0", "t", (str(label),)) for label in true]
+    assert_scores(Scoring("classify", "f1", positive="1"), gold, list(map(str, found)), expected)
+
+
+@given(st.lists(st.tuples(LABELS, LABELS)), st.booleans())
+def test_multi_label_scores_are_scikit_learns(pairs, no_label):
+    pairs = [({"a"}, {"b"}), *pairs]
+    sides = [[each or ({"none"} if no_label else set()) for each in side] for side in zip(*pairs, strict=True)]
+    true, found = map(MultiLabelBinarizer().fit(sides[0] + sides[1]).transform, sides)
+    expected = {f"{mean}_f1": sklearn.f1_score(true, found, average=mean) for mean in ("micro", "macro")}
+    gold, scoring = (
+        [Labelled("0", "t", tuple(each)) for each, _ in pairs],
+        Scoring("classify", "", True, None, no_label),
+    )
+    assert_scores(
+        scoring, gold, [each for _, each in pairs], expected | {"accuracy": sklearn.accuracy_score(true, found)}
+    )
+
+
+@pytest.mark.parametrize(("labels", "f1"), [([("x",), (), ()], 2 / 3), ([(), (), ()], 0)])
+def test_a_lone_label_is_not_scored_as_two_classes(labels, f1):
+    gold, predicted = [Labelled("0", "t", each) for each in labels], [labels[0], labels[0], ()]
+    assert_scores(Scoring("classify", "", True), gold, predicted, {"micro_f1": f1, "macro_f1": f1})
 
 
 def test_entities_count_only_with_their_exact_span_and_type():
     gold = [Tagged("0", tuple("wxyz"), ("B-a", "I-a", "B-b", "B-b"))]
-    scores = score("ner", gold, [["B-a", "O", "B-b", "O"]])
+    scores = score(Scoring("ner", "f1"), gold, [["B-a", "O", "B-b", "O"]])
     assert scores.overall == pytest.approx({"precision": 50, "recall": 100 / 3, "f1": 40})
     assert scores.f1_by_label == pytest.approx({"a": 0, "b": 200 / 3})
 
@@ -38,42 +86,54 @@ def test_entities_count_only_with_their_exact_span_and_type():
 @pytest.mark.parametrize(
     ("answers", "text", "exact", "f1"),
     [
-        (["The Low dose."], "low  dose", 100, 100),
-        (["x", "low dose"], "a very low dose", 0, 80),
+        (["The Low dose."], "low  dose", 1, 1),
+        (["x", "low dose"], "a very low dose", 0, 0.8),
         (["x"], "", 0, 0),
-        ([], "", 100, 100),
+        ([], "", 1, 1),
     ],
 )
 def test_answers_are_scored_as_in_squad(answers, text, exact, f1):
     gold = [Question("0", "q", "c", tuple(Answer(each, None) for each in answers))]
-    assert score("qa", gold, [text]).overall == pytest.approx({"exact_match": exact, "f1": f1})
-    assert_tallies_add_up("qa", gold, [text])
+    assert_scores(Scoring("qa", "f1"), gold, [text], {"exact_match": exact, "f1": f1})
 
 
 def simulate(random, accuracy, difficulty, seeds=3):
-    rights = [
-        difficulty < accuracy + random.normal(0, 0.01) + random.normal(0, 0.05, len(difficulty)) for _ in range(seeds)
-    ]
-    return [np.stack([right, np.ones(len(right))], -1)[:, None] for right in rights]
+    noise = random.normal(0, 0.01, (seeds, 1)) + random.normal(0, 0.1, (seeds, len(difficulty)))
+    return [np.c_[right, np.ones((len(right), 2))][:, None] for right in difficulty < accuracy + noise]
 
 
 def test_equal_systems_are_rarely_told_apart_and_a_wide_gap_is_found():
-    random, groups, verdicts = np.random.default_rng(0), [str(n) for n in range(200)], {0: [], 0.12: []}
+    random, documents, verdicts = np.random.default_rng(0), [str(n) for n in range(200)], {0: [], 0.12: []}
     for gap, found in verdicts.items():
-        for _ in range(60):
+        for _ in range(100):
             difficulty = random.random(200)
-            result = compare(simulate(random, 0.7, difficulty), simulate(random, 0.7 + gap, difficulty), groups)
+            result = compare("accuracy", *(simulate(random, 0.7 + each, difficulty) for each in (0, gap)), documents)
             assert (result.low > 0 or result.high < 0) == (result.p < 0.05)
             found.append(verdict(result.difference, result.p))
-    assert verdicts[0].count("cannot tell") >= 56
-    assert verdicts[0.12].count("better") >= 54
+    assert verdicts[0].count("cannot tell") >= 92
+    assert verdicts[0.12].count("better") >= 90
+
+
+def test_copies_of_an_item_within_a_document_add_no_confidence():
+    random = np.random.default_rng(0)
+    sides = [simulate(random, each, random.random(50)) for each in (0.6, 0.7)]
+    once, copied = (
+        compare("accuracy", *sides, np.arange(50)),
+        [[np.repeat(run, 20, 0) for run in side] for side in sides],
+    )
+    assert vars(compare("accuracy", *copied, np.repeat(np.arange(50), 20))) == pytest.approx(vars(once))
+    assert compare("accuracy", *copied, np.arange(1000)).low > once.low + 5
+
+
+def test_seeds_that_disagree_widen_the_interval():
+    right = [np.c_[np.arange(1000) < count, np.ones((1000, 2))][:, None] for count in (700, 600, 750, 900)]
+    steady, erratic = (compare("accuracy", [right[0]] * 3, own, np.arange(1000)) for own in ([right[2]] * 3, right[1:]))
+    assert steady.difference == pytest.approx(erratic.difference) and erratic.low < 0 < steady.low
 
 
 def test_one_seed_gives_no_verdict():
     random = np.random.default_rng(0)
-    result = compare(
-        *(simulate(random, each, random.random(500), 1) for each in (0.2, 0.9)), list(map(str, range(500)))
-    )
+    result = compare("accuracy", *(simulate(random, each, random.random(500), 1) for each in (0.2, 0.9)), range(500))
     assert result.difference > 60 and result.low is None
     assert verdict(result.difference, result.p) == "cannot tell"
 

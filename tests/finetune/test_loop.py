@@ -2,73 +2,124 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from sublang.domains.recipe import Finetune
-from sublang.eval.benchmark import Benchmark, Splits
-from sublang.eval.examples import Answer, Labelled, Question, Tagged
-from sublang.finetune import predict
-from sublang.finetune.loop import finetune, prepare
+from sublang.eval.examples import Answer, Choice, Labelled, Question, Tagged
+from sublang.eval.metrics import METRICS, Scoring, official_score
+from sublang.eval.splits import Splits
+from sublang.finetune import embeddings, predict
+from sublang.finetune.loop import finetune
+from sublang.finetune.preparation import prepare
 from sublang.models import find_model
 
-FILLERS = ["the", "of", "and", "is", "with"]
+FILLERS, SIGNS = ["the", "of", "and", "is", "with"], ("pain", "fever")
+TASKS = {
+    **{kind: Scoring(kind, METRICS[kind][0]) for kind in METRICS},
+    "unanswerable": Scoring("qa", "f1"),
+    "fixed choice": Scoring("choice", "accuracy", choices=SIGNS),
+    "multi-label": Scoring("classify", "micro_f1", multilabel=True),
+}
 
 
-def made_up(kind, count, seed):
+def made_up(task, count, seed):
     """Filler words with "pain" or "fever" somewhere among them, which is all there is to learn."""
     random, examples = np.random.default_rng(seed), []
     for number in range(count):
-        words, at, sign = list(random.choice(FILLERS, 20)), random.integers(20), str(random.choice(["pain", "fever"]))
-        words[at] = sign
+        words, at, which, name = list(random.choice(FILLERS, 20)), random.integers(20), random.integers(2), str(number)
+        words[at] = sign = SIGNS[which]
         text, tags = " ".join(words), tuple(f"B-{sign}" if word == sign else "O" for word in words)
+        answers = (Answer(sign, text.index(sign)),)
         examples.append(
             {
-                "ner": Tagged(str(number), tuple(words), tags),
-                "qa": Question(str(number), "is it", text, (Answer(sign, text.index(sign)),)),
-                "classify": Labelled(str(number), text, (sign,)),
-            }[kind]
+                "ner": Tagged(name, tuple(words), tags),
+                "qa": Question(name, "is it", text, answers),
+                "unanswerable": Question(name, "is it", text, answers[:which]),
+                "choice": Choice(
+                    name, "is it", tuple(np.roll([sign, *words[:at][:1], "of"], which)), which, "the " * 20
+                ),
+                "fixed choice": Choice(name, "is it", SIGNS, which, text),
+                "classify": Labelled(name, text, (sign,)),
+                "multi-label": Labelled(name, text, ("a", "b") * which),
+            }[task]
         )
     return examples
 
 
-def run(model, kind, splits=None, seed=0, **settings):
-    splits = splits or Splits(made_up(kind, 96, 0), made_up(kind, 20, 1), made_up(kind, 30, 2))
-    settings = Finetune(**{"epochs": 6, "batch_size": 8, "learning_rate": 3e-3, "precision": "fp32", **settings})
-    benchmark = Benchmark(name="own", kind=kind, train="-", test="-")
-    return finetune(
-        prepare(benchmark, splits, find_model(str(model)), settings), settings, seed, "own", lambda row: None
+def splits_of(task):
+    return Splits(made_up(task, 96, 0), made_up(task, 20, 1), made_up(task, 30, 2), TASKS[task])
+
+
+def run(model, splits, seed=0, rate=3e-3, **settings):
+    settings = Finetune(**{"epochs": 6, "batch_size": 8, "precision": "fp32", "head_rate": 3, **settings})
+    data = prepare("own", splits, find_model(str(model)), settings)
+    return finetune(data, settings, rate, seed, "own", lambda row: None)
+
+
+def flipped(examples):
+    return [replace(each, labels=("pain" if each.labels == ("fever",) else "fever",)) for each in examples]
+
+
+@pytest.mark.parametrize(
+    ("family", "task"), [*(("bert", task) for task in TASKS), *(("albert", kind) for kind in METRICS)]
+)
+def test_each_task_is_learnt_through_windows(model_of, family, task):
+    splits = splits_of(task)
+    assert (
+        official_score(splits.scoring, splits.test, run(model_of(family), splits, max_length=16, epochs=8).predictions)
+        > 90
     )
-
-
-@pytest.mark.parametrize("kind", ["ner", "qa", "classify"])
-@pytest.mark.parametrize("family", ["bert", "albert"])
-def test_each_task_is_learnt_through_windows(model_of, family, kind):
-    outcome = run(model_of(family), kind, max_length=16)
-    assert len(outcome.predictions) == 30
-    assert min(outcome.scores.overall.values()) > 90
 
 
 def test_the_epoch_is_chosen_on_dev_and_test_labels_play_no_part(bert):
-    def flipped(examples):
-        return [replace(each, labels=("pain" if each.labels == ("fever",) else "fever",)) for each in examples]
-
     # The better the model learns, the worse it does on this dev set, so the best epoch is an early one.
-    train, dev = made_up("classify", 96, 0), flipped(made_up("classify", 40, 1))
-    outcome = run(bert, "classify", Splits(train, dev, dev), learning_rate=1e-3)
+    dev = flipped(made_up("classify", 40, 1))
+    splits = replace(splits_of("classify"), dev=dev, test=dev)
+    outcome = run(bert, splits, rate=1e-3, epochs=12, patience=4)
     by_epoch = [row["dev_score"] for row in outcome.log]
-    assert outcome.scores.overall["macro_f1"] == max(by_epoch) == by_epoch[outcome.best_epoch - 1] > by_epoch[-1]
+    assert official_score(splits.scoring, dev, outcome.predictions) == by_epoch[outcome.best_epoch - 1] == max(by_epoch)
+    assert by_epoch[-1] < max(by_epoch) and len(by_epoch) == outcome.best_epoch + 4 < 12
     assert (
-        run(bert, "classify", Splits(train, dev, flipped(dev)), learning_rate=1e-3).predictions == outcome.predictions
+        run(bert, replace(splits, test=flipped(dev)), rate=1e-3, epochs=12, patience=4).predictions
+        == outcome.predictions
     )
 
 
+@pytest.mark.parametrize(("class_weights", "label"), [(False, "common"), (True, "rare"), (None, "rare")])
+def test_class_weights_make_a_rare_class_count(bert, class_weights, label):
+    """One text bears both labels, three to one, so only the weights can tip the balance."""
+    train = [Labelled(str(n), "pain" if n < 16 else "of", ("rare" if n < 4 else "common",)) for n in range(96)]
+    splits = Splits(train, train[-1:], train[:1], TASKS["classify"])
+    assert run(bert, splits, class_weights=class_weights, batch_size=32, epochs=10).predictions == [label]
+
+
+def test_a_small_training_set_gets_more_epochs(bert):
+    assert len(run(bert, splits_of("classify"), epochs=None, train_size=8, patience=None).log) == 20
+
+
 def test_a_seed_fixes_the_outcome(bert):
-    first, again, other = (run(bert, "ner", seed=seed, epochs=1).log for seed in (0, 0, 1))
+    first, again, other = (run(bert, splits_of("ner"), seed=seed, epochs=1).log for seed in (0, 0, 1))
     assert first == again != other
 
 
-def test_a_batch_in_several_passes_trains_as_in_one(model_of, monkeypatch):
+@pytest.mark.parametrize("task", ["ner", "multi-label"])
+def test_a_batch_or_a_document_in_several_passes_trains_as_in_one(model_of, monkeypatch, task):
     """ModernBERT has no dropout, so nothing else differs."""
-    whole = run(model_of("modernbert"), "ner", epochs=2).log
-    monkeypatch.setattr(predict, "PASS_TOKENS", {"cpu": 60, "cuda": 60})
-    split = run(model_of("modernbert"), "ner", epochs=2).log
+    whole = run(model_of("modernbert"), splits_of(task), epochs=2, max_length=16, train_size=16).log
+    monkeypatch.setattr(predict, "PASS_TOKENS", {"cpu": 20, "cuda": 20})
+    split = run(model_of("modernbert"), splits_of(task), epochs=2, max_length=16, train_size=16).log
     assert [row["loss"] for row in split] == pytest.approx([row["loss"] for row in whole], rel=1e-3)
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
+def test_training_only_the_used_rows_gives_the_same_weights(model_of, monkeypatch, family):
+    def weights():
+        return run(model_of(family), splits_of("ner"), epochs=2, weight_decay=1.0, train_size=24).model.state_dict()
+
+    ours = weights()
+    monkeypatch.setattr(embeddings, "has_fast_path", lambda config: False)
+    whole = weights()
+    assert list(ours) == list(whole)
+    # A key's bias has no effect, so its gradient is rounding noise, which Adam magnifies.
+    for name in (name for name in whole if not name.endswith(("key.bias", "k_lin.bias"))):
+        torch.testing.assert_close(ours[name], whole[name], atol=1e-4, rtol=0)

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sublang.domains.recipe import Finetune
 from sublang.domains.vocabulary import Vocabulary
-from sublang.eval.examples import Answer, Labelled, Question, Tagged
+from sublang.eval.examples import Answer, Choice, Labelled, Question, Tagged
+from sublang.eval.metrics import METRICS, Scoring, score
 from sublang.eval.tags import to_iob2
-from sublang.finetune.tasks import TASKS
+from sublang.finetune.tasks import task_class
 from sublang.finetune.windows import cover
 
 
@@ -19,8 +21,9 @@ def vocabulary(request, model_of):
     return Vocabulary.load(model_of(request.param))
 
 
-def encode(kind, examples, vocabulary, max_length):
-    task, counts = TASKS[kind](examples, vocabulary, max_length), Counter()
+def encode(kind, examples, vocabulary, max_length, **scoring):
+    scoring = Scoring(kind, METRICS[kind][0], **scoring)
+    task, counts = task_class(scoring)(examples, scoring, vocabulary, max_length), Counter()
     items = task.encode(examples, counts)
     assert max(len(row.ids) for item in items for row in item.rows) <= max_length
     return task, items, +counts
@@ -87,3 +90,58 @@ def test_a_long_text_or_pair_is_read_to_its_end_and_labels_go_by_name(vocabulary
     pain, fever = (each.ids[-1] for each in vocabulary.encode([" pain", " fever"]))
     assert pain in single.rows[-1].ids and {pain, fever} <= set(pair.rows[-1].ids)
     assert task.labels == encode("classify", examples[::-1], vocabulary, 32)[0].labels == ["affirmed", "reversed"]
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "modernbert", "xlm-roberta"])
+def test_split_words_get_the_ids_of_their_sentence(model_of, family):
+    """Pitfall 31."""
+    vocabulary, words = Vocabulary.load(model_of(family)), ("acute", "renal", "failure")
+    (whole,) = vocabulary.encode([" acute renal failure"])
+    assert [piece for pieces in vocabulary.encode_words(words) for piece in pieces] == whole.ids
+
+
+def test_the_no_answer_threshold_is_fitted_to_the_margins(vocabulary):
+    """Pitfall 14."""
+    examples = [Question("0", "what?", "pain", (Answer("pain", 0),)), Question("1", "who?", "pain", ())]
+    task, items, _ = encode("qa", examples, vocabulary, 32)
+    outputs = []
+    for item, null_margin in zip(items, (1, 3), strict=True):
+        logits = np.full((item.reads, 2), -9.0)
+        logits[0], logits[1, 0], logits[-1, 1] = null_margin / 2, 0, 0
+        outputs.append([(item, logits)])
+    assert list(map(task.decode, examples, outputs)) == ["", ""]
+    fitted = task.calibrated(examples, outputs)
+    scores = score(task.scoring, examples, list(map(fitted.decode, examples, outputs))).overall
+    assert (fitted.threshold, task.threshold) == (-2, 0)
+    assert scores["answerable_exact_match"] == scores["unanswerable_exact_match"] == 100
+
+
+def test_an_epoch_has_every_answer_and_a_fresh_sample_of_empty_windows(vocabulary):
+    context = "the " * 300 + "pain"
+    examples = [Question("0", "what?", context, (Answer("pain", 1200),)), Question("1", "who?", context, ())]
+    task, items, _ = encode("qa", examples, vocabulary, 32)
+    first, second = (task.epoch(items, Finetune(), np.random.default_rng(seed)) for seed in (0, 1))
+    assert [(item.example, item.targets.any()) for item in first] == [(0, True), *[(0, False)] * 2, *[(1, False)] * 2]
+    assert set(map(id, first)) != set(map(id, second))
+    assert len(task.epoch(items, Finetune(empty_windows=None), np.random.default_rng(0))) == len(items) > 20
+
+
+def test_several_labels_are_those_likelier_than_not_in_any_window(vocabulary):
+    """Pitfall 16."""
+    examples = [Labelled("0", "one", ("a", "b")), Labelled("1", "two", ())]
+    task, items, _ = encode("classify", examples, vocabulary, 32, multilabel=True)
+    assert [item.targets.tolist() for item in items] == [[[1, 1]], [[0, 0]]]
+    for logits, labels in (([[0.2, -0.2]], ["a"]), ([[-1, -1]], []), ([[-9, -9], [-9, 0.1]], ["b"])):
+        assert task.decode(examples[0], [(items[0], np.array(logits))]) == labels
+
+
+def test_each_choice_is_read_with_the_whole_context(vocabulary):
+    example = Choice("0", "which?", ("pain", "fever or the risk of it", "risk"), 1, "the " * 90 + "dose")
+    task, (item,), _ = encode("choice", [example], vocabulary, 48)
+    last = vocabulary.encode([" dose"])[0].ids[-1]
+    assert len(item.spans) == 3 and all(
+        stop - start > 1 and last in item.rows[stop - 1].ids for start, stop in item.spans
+    )
+    logits = np.zeros((item.reads, 1))
+    logits[item.spans[1][0]] = 1
+    assert task.decode(example, [(item, logits)]) == 1

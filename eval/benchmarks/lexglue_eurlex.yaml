@@ -1,0 +1,17 @@
+format: 1
+name: lexglue_eurlex
+version: 1
+domain: legal
+suite: lexglue
+kind: classify
+metric: micro_f1
+multilabel: true
+dataset: coastalcph/lex_glue
+config: eurlex
+revision: c23fdff1a6bf74e0e1a71cb86f1e781d37da888c
+train: train
+dev: validation
+test: test
+unseen_labels: score
+licence: CC BY 4.0 as redistributed; the makers' terms also apply.
+citation: Chalkidis, Fergadiotis and Androutsopoulos, EMNLP 2021. In LexGLUE by Chalkidis et al., ACL 2022.

@@ -1,0 +1,16 @@
+format: 1
+name: pubmedqa
+version: 1
+domain: medical
+kind: choice
+metric: accuracy
+train: ori_pqal.json
+test_ids: test_ground_truth.json
+download:
+  url: https://raw.githubusercontent.com/pubmedqa/pubmedqa/1cbae8e92f72f20c8d3747cbb3bf5bc53554d997/data
+  folder: benchmarks/pubmedqa
+  sha256:
+    ori_pqal.json: 8b3276be8942ebbd77f3ddcda12c1749bf0e490045a736fd8438ee40cf37a41d
+    test_ground_truth.json: 939fe566f09017d13b1ca64d2ddfee0bc2374b366048152997669cccedc44d51
+licence: MIT.
+citation: Jin, Dhingra, Liu, Cohen and Lu, EMNLP 2019.

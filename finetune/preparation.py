@@ -1,0 +1,77 @@
+"""What a fine-tune starts from: a benchmark in one model's tokens, and that model with a new head."""
+
+import copy
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from sublang import console
+from sublang.domains.recipe import Finetune
+from sublang.domains.vocabulary import Vocabulary
+from sublang.encoder.load import load_model
+from sublang.errors import SublangError
+from sublang.eval.splits import Splits
+from sublang.finetune.tasks import task_class
+from sublang.finetune.tasks.task import Item, Task
+from sublang.models import ModelFiles
+
+DEFAULT_WINDOW = 512
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """All seeds and learning rates share it."""
+
+    model: ModelFiles
+    task: Task
+    splits: Splits  # as sampled
+    train: list[Item]
+    dev: list[Item]
+    test: list[Item]
+    counts: dict[str, int]
+
+
+def prepare(name: str, splits: Splits, model: ModelFiles, settings: Finetune) -> Prepared:
+    used = splits.sampled(settings.train_size, settings.dev_size, settings.test_size)
+    max_length = settings.max_length or min(DEFAULT_WINDOW, model.max_length or DEFAULT_WINDOW)
+    vocabulary = Vocabulary.load(model.folder, model.lowercase)
+    task = task_class(splits.scoring)(splits.train, splits.scoring, vocabulary, max_length)
+    items: dict[str, list[Item]] = {}
+    counts: dict[str, int] = {}
+    for split, examples in used.by_name.items():
+        found: Counter[str] = Counter()
+        items[split] = task.encode(examples, found)
+        counts |= {f"{split}_{what}": int(count) for what, count in found.items() if count}
+    items["train"] = [item for item in items["train"] if item.targets is not None]
+    if not items["train"]:
+        raise SublangError(f"{name}: no training answer fits a window. Check them, or raise finetune.max_length.")
+    if counts:
+        console.warn(
+            f"{name} in windows of {max_length} tokens: {console.counted(counts)}. Every test example is still scored."
+        )
+    if skipped := len(items["train"]) - len(task.epoch(items["train"], settings, np.random.default_rng(0))):
+        counts["empty_windows_skipped_in_an_epoch"] = skipped
+    return Prepared(model, task, used, counts=counts, **items)
+
+
+def start_model(data: Prepared, settings: Finetune, device: torch.device) -> tuple[Any, set[str], Task]:
+    """The model, the names of its head's weights, and the task with its class weights."""
+    task, scoring = copy.copy(data.task), data.splits.scoring
+    loaded = load_model(data.model, task.head, task.vocabulary.size, task.labels)
+    model, targets = loaded.model, np.concatenate([item.targets for item in data.train if item.targets is not None])
+    # Macro F1 counts every class alike, so the loss should too.
+    by_default = scoring.metric == "macro_f1" and not scoring.multilabel
+    wanted = by_default if settings.class_weights is None else settings.class_weights
+    if wanted and (weights := task.class_weights(targets)) is not None:
+        task.weights = torch.tensor(weights, dtype=torch.float32, device=device)
+
+    head = {name for name, _ in model.named_parameters() if not name.startswith(f"{model.base_model_prefix}.")}
+    last = [weight for name, weight in model.named_parameters() if name in head][-1]
+    if (bias := task.first_bias(targets)) is not None and last.shape == bias.shape:
+        last.data.copy_(torch.from_numpy(bias))
+    # Only the output layer: a hidden one in the head, or a new pooler, is unstable at a higher rate.
+    output = {name for name in head if model.get_parameter(name).shape[0] == len(task.labels)}
+    return model.to(device), output, task

@@ -1,0 +1,72 @@
+import json
+
+import pytest
+
+from tests import tiny
+
+QUESTIONS = [
+    {"id": "A", "question": "How much?", "context": "Give 5 mg daily.", "answers": ["5 mg"]},
+    {"id": "b", "question": "Who?", "context": "Give 5 mg daily.", "answers": []},
+]
+LABELLED = "id,text,label\n1,one,x\n2,two,y\n3,three,y\n"
+CHOICES = "question,a,b,answer\nOne?,u,v,a\nTwo?,u,w,b\n"
+SPANS = {"id": "d", "text": "Anti-CD4 binds. Renal failure.", "entities": [[5, 8, "X"], [16, 29, "Y"]]}
+
+
+@pytest.fixture
+def score(cli, tmp_path):
+    def run(kind, gold, predictions, name="p.txt", status=0):
+        for path, content in ((tmp_path / "g.txt", gold), (tmp_path / name, predictions)):
+            path.write_text(content if isinstance(content, str) else json.dumps(content))
+        said = cli("score", tmp_path / "g.txt", tmp_path / name, "--kind", kind, status=status)
+        return said.err if status else json.loads(said.out)
+
+    return run
+
+
+@pytest.mark.parametrize(("kind", "name"), [("ner", "ner.test.conll"), ("qa", "qa.test.jsonl")])
+def test_gold_scores_100_against_itself(cli, kind, name):
+    for gold in ([tiny.DEMO / name, tiny.DEMO / name, "--kind", kind], [tiny.DEMO / f"{kind}.yaml", tiny.DEMO / name]):
+        assert json.loads(cli("score", *gold).out)["f1"] == 100
+
+
+@pytest.mark.parametrize(
+    ("kind", "gold", "predictions", "expected"),
+    [
+        ("ner", "a I-L\nb I-L\nc B-L\n", "a B-L\nb L-L\nc O\n", {"f1": 200 / 3, "precision": 100}),
+        ("ner", "a B-L\n\nb B-L\n", [{"id": 1, "prediction": ["B-L"]}], {"recall": 50, "missing": 1}),
+        ("ner", SPANS, SPANS | {"entities": [[0, 7, "X"], [16, 29, "Y"]]}, {"f1": 50}),
+        ("ner", SPANS, "Anti-CD4 O\nbinds. O\nRenal B-Y\nfailure I-Y\n. O\n", {"precision": 100, "recall": 50}),
+        (
+            "qa",
+            QUESTIONS,
+            {"b": "", "A": "5 mg daily"},
+            {"f1": 90, "answerable_f1": 80, "unanswerable_exact_match": 100},
+        ),
+        ("qa", QUESTIONS, QUESTIONS[:1], {"f1": 50, "missing": 1}),
+        ("classify", LABELLED, "id,label\n3,y\n1,y\n2,y\n", {"accuracy": 200 / 3, "macro_f1": 40}),
+        ("classify", LABELLED, "prediction\nx\ny\ny\n", {"accuracy": 100}),
+        ("classify", LABELLED, {"1": "x", "9": "x"}, {"accuracy": 100 / 3, "missing": 2}),
+        ("classify", "text,labels\none,x;y\ntwo,\n", "text,labels\none,x\ntwo,\n", {"micro_f1": 200 / 3}),
+        ("choice", CHOICES, "answer\nu\n0\n", {"accuracy": 50}),
+        ("choice", CHOICES, "question,a,b,answer\nOne?,v,u,b\nTwo?,u,w,b\n", {"accuracy": 100}),
+    ],
+)
+def test_predictions_in_any_form(score, kind, gold, predictions, expected):
+    scores = score(kind, gold, predictions, "p.txt" if isinstance(predictions, str) else "p.json")
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "gold", "predictions", "message"),
+    [
+        ("ner", "a O\nb B-L\n", "a O\n", "p.txt:1: this is not the sentence of 2 words"),
+        ("ner", "a O\nb B-L\n", "a O\nc B-L\n", "p.txt:1: this is not the sentence of 2 words"),
+        ("ner", "a O\n", "a ORGAN\n", 'p.txt:1: tag "ORGAN"'),
+        ("classify", LABELLED, "label\nx\n", "1 predictions for 3 examples, and no ids"),
+        ("classify", LABELLED, "id,label\n7,x\n", 'none of its ids, such as "7"'),
+        ("classify", LABELLED, "id,label\n1,x\n1,y\n", "p.txt:3: its id is missing or repeated"),
+    ],
+)
+def test_predictions_that_do_not_line_up_are_refused(score, kind, gold, predictions, message):
+    assert message in score(kind, gold, predictions, status=2)
