@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from sublang import console, files
 from sublang.artifacts import digest
@@ -90,6 +91,10 @@ def sample(examples: Sequence[Any], size: int | None) -> Sequence[Any]:
 def tell_notes(name: str, splits: Splits) -> None:
     if splits.notes:
         console.warn(f"{name}: {console.counted(splits.notes)}.")
+    spellings: dict[str, str] = {}
+    for label in sorted(_labels(splits.train)):
+        if (other := spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+            console.warn(f'{name}: "{other}" and "{label}" are two labels. If they are one, join them with `relabel`.')
     for split, examples in splits.by_name.items():
         questions = [example for example in examples if isinstance(example, Question) and example.answers]
         if lost := [each.id for each in questions if all(answer.start is None for answer in each.answers)]:

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
+import io
 import json
 import os
 import re
@@ -218,6 +219,8 @@ def ui(
 def main(arguments: Sequence[str] | None = None) -> None:
     from sublang import console
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale
     try:
         given = without_rank_flag(sys.argv[1:] if arguments is None else arguments)
         app(_one_flag_a_benchmark(given), prog_name="sublang")

@@ -51,7 +51,9 @@ def _hold(
     about = {"name": out.name, "command": command, "versions": versions(), "fingerprints": fingerprints}
     with claim(out, command):
         key = digest([folder_id(out), list(models), fingerprints, settings.seed, settings.finetune.model_dump()])
-        tags, tracker = {"stage": command, "seed": settings.seed}, Tracker(uri, settings.tracking.experiment)
+        # The stage `finetune` is the children's.
+        tags = {"stage": "task_model" if command == "finetune" else command, "seed": settings.seed}
+        tracker = Tracker(uri, settings.tracking.experiment)
         with tracker.run(out.name, key, tags, settings.model_dump() | about) as parent:
             contests = []
             for benchmark, own in zip(benchmarks, splits, strict=True):

@@ -56,7 +56,7 @@ def json_rows(entry: Entry, text_field: str = "text") -> Iterator[Row]:
     """A line at a time, unless the first line shows the file to be one JSON value."""
     filled = ((number, line) for number, line in entry.lines() if not line.isspace())
     sources: Iterator[tuple[int, str]] = chain(first := list(islice(filled, 1)), filled)
-    if first and entry.suffix not in _JSON_LINES and not _is_whole(first[0][1]):
+    if first and (entry.suffix not in _JSON_LINES or first[0][1].strip() == "[") and not _is_whole(first[0][1]):
         sources = iter([(1, _rejoined(sources))])
     for number, source in sources:
         value = parse_json(source, entry.place, number)

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 
@@ -124,3 +125,9 @@ def test_inspect_and_list(cli):
     assert (list(first), first["words"][0], first["tags"][0]) == (["id", "words", "tags"], "Ramipril", "B-Drug")
     assert json.loads(cli("inspect", tiny.DEMO / "corpus.jsonl", "--kind", "corpus").out)["records"] == 40
     assert {"legal-cpu", "chemprot"} <= set(cli("list").out.split())
+
+
+def test_records_are_utf_8_in_any_locale(tmp_path):
+    path = tiny.write_jsonl(tmp_path / "a.jsonl", [{"text": "5 µg"}])
+    command = [tiny.BIN / "sublang", "inspect", path, "--kind", "corpus", "--records"]
+    assert "5 µg" in tiny.execute(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, encoding="utf-8").stdout

@@ -48,7 +48,7 @@ def detect(entry: Entry) -> str | None:
     if rows.is_parquet(entry):
         return "parquet"
     start, named = entry.start, _ENDINGS.get(entry.suffix)
-    if "\0" in start[:1000]:
+    if start[:1000].count("\0") > (3 if named else 0):  # fixed-width exports leave the odd NUL in text
         return None
     if rows.is_json(entry):
         return "json"

@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from sublang.artifacts import digest
@@ -74,17 +75,26 @@ def given_answers(record: Record) -> list[dict[str, Any]]:
 def _question(record: Record, identifier: str) -> Question:
     context, answers = record.text("context"), []
     for answer in given_answers(record):
-        given = answer.get("start", answer.get("answer_start"))
-        if given is not None and not re.fullmatch(r"\s*-?\d+(\.0*)?\s*", str(given)):
-            raise SublangError(f"{record.place}: an answer starts at {given!r}. Give a character offset, or none.")
-        text, start = record.string("an answer", answer.get("text")), None if given is None else int(float(given))
-        answers.append(Answer(text, found := locate(text, start, context)))
+        start = _offset(answer.get("start", answer.get("answer_start")), record.place)
+        text = record.string("an answer", answer.get("text"))
+        if (found := locate(text, start, context)) is None:  # a typed space may stand for a no-break one
+            found = locate(re.sub(r"\s", " ", text), start, re.sub(r"\s", " ", context))
+        answers.append(Answer(text if found is None else context[found : found + len(text)], found))
         if found is None:
             record.notes["answers_not_placed"] += 1
         elif start is not None and 0 <= start != found:
             record.notes["offsets_repaired"] += 1
     group = record.optional("group") or digest(context)
     return Question(identifier, record.text("question"), context, tuple(answers), group=group)
+
+
+def _offset(given: Any, place: str) -> int | None:
+    if given is None or str(given).strip().lower() in ("", "nan", "na", "n/a"):  # as pandas and R write none
+        return None
+    with suppress(ValueError, TypeError):
+        if float(given).is_integer():
+            return int(float(given))
+    raise SublangError(f"{place}: an answer starts at {given!r}. Give a character offset, or none.")
 
 
 def locate(text: str, start: int | None, context: str) -> int | None:

@@ -73,7 +73,9 @@ def _sentences(path: str, table: list[Cells], word: int, tag: int, others: dict[
             cells = filled if len(filled) > 1 or any(cells[:1]) else []
         text = cells[word] if cells else ""
         own = cells[others["sentence"]] if text and "sentence" in others else None
-        if sentence and (text in ("", "-DOCSTART-") or (own and own != key)):
+        # Where a column numbers the sentences, it alone ends them.
+        ended = not text and (key is None or not cells)
+        if sentence and (ended or text == "-DOCSTART-" or (own and own != key)):
             words, tags, places = map(list, zip(*sentence, strict=True))
             yield Row(places[0], "", {"words": words, "tags": tags, "group": document, WORD_PLACES: places})
             sentence = []

@@ -13,7 +13,7 @@ import yaml
 from sublang.errors import SublangError
 from sublang.eval.benchmark import SHIPPED, load_benchmark, load_benchmarks, shipped_benchmarks
 from sublang.eval.evidence import unseen_in_training
-from sublang.eval.splits import read_splits, sample
+from sublang.eval.splits import read_splits, sample, tell_notes
 from tests import tiny
 
 
@@ -168,6 +168,14 @@ def test_a_label_that_training_lacks_is_named(tmp_path):
         read_splits(load_benchmark(write_benchmark(tmp_path, **files)))
     splits = read_splits(load_benchmark(write_benchmark(tmp_path, **files, unseen_labels="score")))
     assert splits.notes == {"test_examples_with_a_label_that_training_lacks": 1}
+
+
+def test_labels_that_look_like_one_are_pointed_out(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("text,label\n" + "one,dose\ntwo,Dose.\n" * 9)
+    tell_notes(
+        "own", read_splits(load_benchmark(write_benchmark(tmp_path, kind="classify", train="a.csv", test="a.csv")))
+    )
+    assert '"Dose." and "dose" are two labels' in capsys.readouterr().err
 
 
 def test_a_copy_of_a_shipped_file_is_not_public_and_only_results_decide_its_identity(tmp_path):

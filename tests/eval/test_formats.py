@@ -40,6 +40,8 @@ NER_FILES = {
     "a.tsv": in_columns("\t", "\t\n"),
     "a.csv": in_columns(",", ",O\n"),
     "b.csv": "Sentence ID;Word;Tag\n" + "".join(f"{at};{word};{tag}\n" for at, word, tag in ROWS),
+    "d.csv": "sentence_id,word,tag\n" + "".join(f"{at},{word},{tag}\n,,\n" for at, word, tag in ROWS),
+    "c.jsonl": json.dumps([{"words": words, "tags": tags} for words, tags in SENTENCES], indent=1),
     "c.csv": "tokens,ner_tags\n" + "".join(f'"{list(words)}","{list(tags)}"\n' for words, tags in SENTENCES),
     "a.jsonl": json.dumps({"text": TEXT, "label": SPANS}),
     "b.jsonl": json.dumps({"text": TEXT, "entities": [{"start": a, "end": b, "label": kind} for a, b, kind in SPANS]}),

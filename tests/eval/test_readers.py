@@ -86,6 +86,8 @@ def test_tables_as_spreadsheets_save_them(read, encoding, delimiter):
         ("5 mg or 5 mg", 7, 8),
         ("5 mg or 5 mg", 99, None),
         ("no", 0, None),
+        ("Dose is 5 mg.", "NaN", 8),
+        ("5 mg or 5 mg", "8E+00", 8),
     ],
 )
 def test_answer_offsets_are_checked_and_repaired(read, context, start, placed):
@@ -110,3 +112,8 @@ def test_every_task_reads_alike_from_json_and_parquet(tmp_path, kind, name):
     (tmp_path / "a.json").write_text(json.dumps(records, indent=2))
     for path in (tmp_path / "a.parquet", tmp_path / "a.json"):
         assert [example.record() for example in read_examples(path, kind)] == records
+
+
+def test_a_typed_answer_is_found_across_a_no_break_space(read):
+    (question,) = read("question,context,answer\nHow much?,Give 5\xa0mg.,5 mg\n", "qa")
+    assert question.answers == (Answer("5\xa0mg", 5),)
