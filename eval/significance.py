@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -27,12 +28,16 @@ def resample(metric: str, tallies: Sequence[np.ndarray], documents: Sequence[str
     totals = np.zeros((len(names), len(tallies), max(each.shape[1] for each in tallies), 3), np.float32)
     for at, each in enumerate(tallies):
         np.add.at(totals[:, at, : each.shape[1]], document_of, each)
-    random, scores = np.random.default_rng(0), []
-    for _ in range(_RESAMPLES // _AT_ONCE):
-        drawn = random.integers(len(names), size=(_AT_ONCE, len(names))) + len(names) * np.arange(_AT_ONCE)[:, None]
-        counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float32)
-        scores.append(from_tally(metric, np.tensordot(counts, totals, 1)))
-    return np.concatenate(scores).T
+    parts = np.split(_draws(len(names)), _RESAMPLES // _AT_ONCE)
+    return np.concatenate([from_tally(metric, np.tensordot(part.astype(np.float32), totals, 1)) for part in parts]).T
+
+
+@lru_cache(maxsize=1)
+def _draws(documents: int) -> np.ndarray:
+    """[resamples, documents]: how often each is drawn."""
+    random = np.random.default_rng(0)
+    samples = (random.integers(documents, size=documents) for _ in range(_RESAMPLES))
+    return np.stack([np.bincount(sample, minlength=documents).astype(np.uint8) for sample in samples])
 
 
 def compare(
@@ -41,7 +46,8 @@ def compare(
     """Compare two models, each given as one tally a seed; `documents` names each test example's.
 
     The test set's share of the variance comes from a paired bootstrap over documents. The seeds' share comes from their
-    spread, with Student's t, because resampling three seeds would understate it.
+    spread, with Student's t, because resampling three seeds would understate it. Both count that seeds err on
+    different examples. Subtracting that overlap lets false verdicts pass 6%, so it stays.
     """
     from scipy.special import stdtr, stdtrit
 
@@ -51,16 +57,11 @@ def compare(
         return Difference(difference)
 
     before, after = np.split(resample(metric, [*baseline, *model], documents), [len(baseline)])
-    variances = [(after.mean(0) - before.mean(0)).var(ddof=1)]
-    for own, resampled in zip(scores, (before, after), strict=True):
-        # Seeds also differ because each errs on other examples, and the bootstrap has counted that already.
-        counted = (resampled - resampled.mean(0)).var(axis=1).sum() / (len(own) - 1)
-        variances.append(max(own.var(ddof=1) - counted, 0) / len(own))
-    if (variance := sum(variances)) < 1e-12:
+    terms = np.array([(after.mean(0) - before.mean(0)).var(ddof=1), *(own.var(ddof=1) / len(own) for own in scores)])
+    if (variance := terms.sum()) < 1e-12:
         return Difference(difference, difference, difference, 1.0 if abs(difference) < 1e-9 else 0.0)
-    # Satterthwaite's. A model's seeds are as uncertain as their whole spread, whichever part of it was kept above.
-    terms = np.array([variances[0], *(own.var(ddof=1) / len(own) for own in scores)])
-    freedom = terms.sum() ** 2 / (terms**2 / (np.array([len(set(documents)), len(baseline), len(model)]) - 1)).sum()
+    sizes = np.array([len(set(documents)), len(baseline), len(model)])
+    freedom = variance**2 / (terms**2 / (sizes - 1)).sum()  # Satterthwaite's
     margin = float(stdtrit(freedom, 1 - LEVEL / 2) * variance**0.5)
     p = float(2 * stdtr(freedom, -abs(difference) / variance**0.5))
     return Difference(difference, difference - margin, difference + margin, p)

@@ -36,7 +36,7 @@ def own_share(disagreement: float) -> float:
 def called_different(options: argparse.Namespace, own: float, seeds: int, gap: float) -> tuple[float, float]:
     """The share of trials, by sublang's verdict and by resampling seeds. With a gap, only the right sign counts."""
     random, documents, found = np.random.default_rng([seeds, round(10 * gap)]), list(map(str, range(options.items))), []
-    for _ in range(options.trials if gap else 4 * options.trials):
+    for _ in range(options.trials if gap else 8 * options.trials):
         shared = random.normal(size=options.items)
         sides = [runs(random, shared, own, ACCURACY + each / 100, seeds, options.deviation) for each in (0, gap)]
         before, after = ([np.c_[run, np.ones((len(run), 2))][:, None] for run in side] for side in sides)
@@ -55,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=1000)
     parser.add_argument("--deviation", type=float, default=1.0, help="of a seed, in points")
-    parser.add_argument("--trials", type=int, default=500, help="for each gap; four times as many with no gap")
+    parser.add_argument("--trials", type=int, default=250, help="for each gap; eight times as many with no gap")
     parser.add_argument("--disagreement", type=float, nargs="+", default=[0.05, 0.1, 0.2])
     parser.add_argument("--gaps", type=float, nargs="+", default=[3, 4, 5])
     options = parser.parse_args()
