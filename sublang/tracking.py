@@ -205,6 +205,7 @@ def serve(uri: str, port: int) -> NoReturn:
     if uri.startswith(_SQLITE) and not Path(uri.removeprefix(_SQLITE)).is_file():
         raise SublangError(f"{uri.removeprefix(_SQLITE)} does not exist. Give a run folder: sublang ui runs/demo.")
     console.note(f"MLflow will be at http://127.0.0.1:{port} in about 20 seconds. Ctrl-C stops it.")
+    console.note('It opens on "GenAI". Choose "Model training", at the top left, to see the runs.')
     # The address goes by the environment, where no process list shows a password in it.
     settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
