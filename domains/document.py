@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-DELETION = "deletion"
+DELETION, BROKEN = "deletion", "broken"
 
 
 @dataclass(frozen=True)
@@ -13,3 +13,9 @@ class Document:
     key: str | None = None
     # Why it has no text, which becomes its reason for being dropped. DELETION marks a notice that `key` is withdrawn.
     fault: str | None = None
+    # With BROKEN: the file and line, and what is wrong there.
+    problem: str | None = None
+
+
+def broken(identifier: str, problem: object) -> Document:
+    return Document(identifier, "", fault=BROKEN, problem=str(problem))

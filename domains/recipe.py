@@ -31,6 +31,7 @@ class Source(Section):
     unit: Literal["file", "paragraph", "line"] = Field("file", description="What one document is in a text file.")
     encoding: str | None = Field(None, description="The files' encoding, where it is not detected rightly.")
     max_documents: int | None = Field(None, gt=0, description="Read only this many documents, from the start.")
+    max_broken: float = Field(0.05, ge=0, le=1, description="The share of its records that may be broken and skipped.")
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from sublang import files
+from sublang import console, files
 from sublang.artifacts import digest, fingerprint
-from sublang.domains.document import Document
+from sublang.domains.document import BROKEN, Document
 from sublang.domains.readers import read_entry
 from sublang.domains.readers.records import to_document
 from sublang.domains.recipe import Source
@@ -18,6 +18,7 @@ from sublang.errors import SublangError, first_line
 from sublang.rows import Row
 
 PORTION_BYTES = 1 << 22
+_HOPELESS = 1000  # so many broken records and no good one mean a wrong setting, and reading on would take hours
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,33 @@ class Portion:
     source: Source
     files: tuple[tuple[str, Path], ...] = ()
     shard: tuple[int, int] | None = None
+
+
+@dataclass
+class Tally:
+    """How many of a source's records are broken."""
+
+    records: int = 0
+    broken: int = 0
+    first: str | None = None  # the first one's problem
+
+    def add(self, document: Document) -> None:
+        self.records, self.first = self.records + 1, self.first or document.problem
+        self.broken += document.fault == BROKEN
+
+    def __add__(self, later: "Tally") -> "Tally":
+        return Tally(self.records + later.records, self.broken + later.broken, self.first or later.first)
+
+    def check(self, source: Source) -> None:
+        if self.broken > source.max_broken * self.records:
+            raise SublangError(
+                f"{self.first} Broken records: {self.broken:,} of {self.records:,}, which is more than the "
+                f"{source.max_broken * 100:g}% that the source's max_broken lets be skipped."
+            )
+
+    def tell(self) -> None:
+        if self.broken:
+            console.warn(f"broken records skipped: {self.broken:,} of {self.records:,}. The first is at {self.first}")
 
 
 def divide(source: Source) -> list[Portion]:
@@ -46,16 +74,25 @@ def divide(source: Source) -> list[Portion]:
     return [Portion(source, tuple(group)) for group in groups]
 
 
-def read_portion(portion: Portion, notes: Counter[str]) -> Iterator[Document]:
-    """Empty documents are passed on, for the caller to count."""
+def read_portion(portion: Portion, notes: Counter[str], tally: Tally) -> Iterator[Document]:
+    """Empty and broken documents are passed on, for the caller to count."""
     for each in islice(
         _read_files(portion, notes) if portion.files else _read_dataset(portion, notes), portion.source.max_documents
     ):
+        tally.add(each)
+        if tally.broken == tally.records == _HOPELESS:
+            tally.check(portion.source)
         yield replace(each, id=files.whole_characters(each.id), text=files.whole_characters(each.text))
 
 
 def read_source(source: Source, notes: Counter[str]) -> Iterator[Document]:
-    return (document for portion in divide(source) for document in read_portion(portion, notes))
+    """Without the broken records, which are counted and told."""
+    tally = Tally()
+    for portion in divide(source):
+        yield from (each for each in read_portion(portion, notes, tally) if each.fault != BROKEN)
+    tally.check(source)
+    tally.tell()
+    notes += Counter({BROKEN: tally.broken})
 
 
 def describe_source(source: Source) -> dict[str, Any]:

@@ -8,6 +8,10 @@ class SublangError(Exception):
     """A mistake in a recipe, a file or a command. The message names the place and the remedy."""
 
 
+class BrokenRecord(SublangError):
+    """A fault that ends with its record, so that a corpus can count it and read on."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to `word`, or all of them when none is near."""
     by_folded = {choice.lower(): choice for choice in choices}

@@ -11,7 +11,7 @@ from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
-from sublang.errors import SublangError, suggest
+from sublang.errors import BrokenRecord, SublangError, suggest
 from sublang.files import Entry, damaged, parse_json
 
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -26,7 +26,14 @@ Cells = tuple[int, list[str]]  # a table's row, and the line on which it starts
 class Row:
     place: str
     number: str  # its line or item, unique in the file
-    values: dict[str, Any]
+    content: Any  # its fields, or the error that says why it has none
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """A broken row raises here and not in its reader, which can therefore go on to the next."""
+        if isinstance(self.content, SublangError):
+            raise BrokenRecord(str(self.content))
+        return as_object(self.content, self.place)
 
 
 def folded(name: str) -> str:
@@ -48,7 +55,7 @@ def is_workbook(entry: Entry) -> bool:
 
 def as_object(value: Any, place: str) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise SublangError(f"{place}: expected a JSON object, got {value!r:.40}. Write each record as an object.")
+        raise BrokenRecord(f"{place}: expected a JSON object, got {value!r:.40}. Write each record as an object.")
     return value
 
 
@@ -56,18 +63,23 @@ def json_rows(entry: Entry, text_field: str = "text") -> Iterator[Row]:
     """A line at a time, unless the first line shows the file to be one JSON value."""
     filled = ((number, line) for number, line in entry.lines() if not line.isspace())
     sources: Iterator[tuple[int, str]] = chain(first := list(islice(filled, 1)), filled)
-    if first and (entry.suffix not in _JSON_LINES or first[0][1].strip() == "[") and not _is_whole(first[0][1]):
+    may_be_one = first and (entry.suffix not in _JSON_LINES or first[0][1].strip() == "[")
+    if one_value := may_be_one and not _is_whole(first[0][1]):
         sources = iter([(1, _rejoined(sources))])
     for number, source in sources:
-        value = parse_json(source, entry.place, number)
+        try:
+            value = parse_json(source, entry.place, number)
+        except SublangError as error:
+            if one_value:  # there is no telling how many records it held
+                raise
+            value = error
         if isinstance(value, dict) and not value.keys() & {text_field, "context", "words", "tokens"}:
             value = next((value[key] for key in _WRAPPERS if isinstance(value.get(key), list)), value)
         if isinstance(value, list):
             for index, item in enumerate(value, 1):
-                place = f"{entry.place}:{number}, item {index}"
-                yield Row(place, f"{number}.{index}", as_object(item, place))
+                yield Row(f"{entry.place}:{number}, item {index}", f"{number}.{index}", item)
         else:
-            yield Row(f"{entry.place}:{number}", str(number), as_object(value, f"{entry.place}:{number}"))
+            yield Row(f"{entry.place}:{number}", str(number), value)
 
 
 def _is_whole(line: str) -> bool:
@@ -139,10 +151,9 @@ def under_header(path: str, table: Iterator[Cells]) -> Iterator[Row]:
         raise SublangError(f'{path}:{number}: two columns are named "{min(twice)}". Rename one.')
     for number, row in table:
         if any(cell.strip() for cell in row[len(header) :]):
-            raise SublangError(
-                f"{path}:{number}: {len(row)} cells under {len(header)} columns. Quote text that holds the delimiter."
-            )
-        if any(cell.strip() for cell in row) and [folded(cell[:100]) for cell in row] != header:
+            problem = f"{len(row)} cells under {len(header)} columns. Quote text that holds the delimiter."
+            yield Row(f"{path}:{number}", str(number), SublangError(f"{path}:{number}: {problem}"))
+        elif any(cell.strip() for cell in row) and [folded(cell[:100]) for cell in row] != header:
             yield Row(f"{path}:{number}", str(number), dict(zip(header, row + [""] * len(header), strict=False)))
 
 

@@ -13,9 +13,15 @@ from sublang.domains.curation.shards import FAULTS, HELDOUT, KEPT, Passes
 from sublang.domains.document import DELETION
 from sublang.domains.mixing import pools
 from sublang.errors import SublangError
+from sublang.files import whole_characters
 
 REASONS = (*FAULTS, "revised", "deleted", "duplicate", "near_duplicate", "contaminated", "not_selected", "over_budget")
 _NOTICE = REASONS.index(DELETION)
+_REMEDIES = {
+    "contaminated": "Add text that is not in the benchmarks' dev and test files.",
+    "no_text_layer": "A scanned PDF has no text layer: run OCR on it first.",
+    "too_short": "Lower corpus.clean.min_characters.",
+}
 
 
 class Ledger:
@@ -95,10 +101,9 @@ class Ledger:
     def _too_few(self, left: int) -> SublangError:
         dropped = self.counts()["dropped"]
         told = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()) or "none"
-        remedy = (
-            "Add text that is not in the benchmarks' dev and test files."
-            if "contaminated" in dropped
-            else "A text file is one document: add files, or split it with --set corpus.sources.0.unit=paragraph."
+        remedy = _REMEDIES.get(
+            max(dropped, key=dropped.__getitem__, default=""),
+            "A text file is one document: add files, or split it with --set corpus.sources.0.unit=paragraph.",
         )
         return SublangError(
             f"corpus.sources: {left} distinct documents are left (dropped: {told}), and a split takes two. {remedy}"
@@ -145,9 +150,12 @@ class Ledger:
                 names.update({at: ids[at - start] for at in wanted.tolist()})
         with path.open("w", encoding="utf-8") as file:
             for task in tasks:
-                start, ids = self._starts[task], self._passes.notes(task)["ids"]
+                start, notes = self._starts[task], self._passes.notes(task)
+                ids = notes["ids"]
                 for at in start + np.flatnonzero(self._fate[start : start + len(ids)] > _NOTICE):
                     line = {"id": ids[at - start], "source": int(self._source[at]), "reason": REASONS[self._fate[at]]}
                     if (cause := int(self._cause[at])) >= 0:
                         line["matches"] = names[cause] if copies[at] else self._item_names[cause]
+                    if problem := notes["problems"][at - start]:
+                        line["problem"] = whole_characters(problem)
                     file.write(json.dumps(line, ensure_ascii=False) + "\n")

@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, count
@@ -15,15 +15,15 @@ import zstandard
 
 from sublang.domains.curation import cleaning, decontamination, dedup, selection
 from sublang.domains.curation.ngrams import WordHashes
-from sublang.domains.document import Document
+from sublang.domains.document import BROKEN, DELETION, Document
 from sublang.domains.recipe import Corpus
-from sublang.domains.sources import Portion, read_portion
+from sublang.domains.sources import Portion, Tally, read_portion
 from sublang.domains.vocabulary import encode_ids, load_backend
 
 SHARD_CHARACTERS = 1 << 22
 SHARD_DOCUMENTS = 20_000
 KEPT, HELDOUT = -1, -2  # fates; a dropped document's is the number of its reason
-FAULTS = ("deletion", "empty", "no_text_layer", "too_short")
+FAULTS = (DELETION, BROKEN, "empty", "no_text_layer", "too_short")
 FACTS = np.dtype([("hash", "u8"), ("key", "u8"), ("words", "i8"), ("tokens", "i8"), ("fault", "i1")])
 
 
@@ -51,8 +51,8 @@ class Reading:
     shard_characters: int
 
     def __call__(self, task: int) -> None:
-        notes: Counter[str] = Counter()
-        documents, sizes = read_portion(self.portions[task][1], notes), []
+        notes, tally = Counter[str](), Tally()
+        documents, sizes = read_portion(self.portions[task][1], notes, tally), []
         for number, first in zip(count(), documents):
             batch, characters = [], 0
             for document in chain([first], documents):
@@ -62,15 +62,20 @@ class Reading:
                     break
             _save(self.work / f"{task}-{number}.raw", batch)
             sizes.append(len(batch))
-        (self.work / f"{task}.read").write_text(json.dumps({"sizes": sizes, "notes": notes}))
+        (self.work / f"{task}.read").write_text(json.dumps({"sizes": sizes, "notes": notes, "tally": vars(tally)}))
 
     def outcome(self) -> tuple[list[Shard], Counter[str]]:
+        """Raises if too many of a source's records were broken."""
         shards: list[Shard] = []
-        notes: Counter[str] = Counter()
+        notes, tallies = Counter[str](), defaultdict[int, Tally](Tally)
         for task, (source, _) in enumerate(self.portions):
             read = json.loads((self.work / f"{task}.read").read_text())
             shards += [Shard(f"{task}-{number}", source, size) for number, size in enumerate(read["sizes"])]
             notes.update(read["notes"])
+            tallies[source] += Tally(**read["tally"])
+        for source, portion in dict(self.portions).items():
+            tallies[source].check(portion.source)
+        sum(tallies.values(), Tally()).tell()
         return shards, notes
 
 
@@ -125,7 +130,8 @@ class Passes:
         if settings.select:
             found["features"] = selection.count_features(words).astype(np.int32)
         np.savez(self.path(task, "npz"), allow_pickle=False, **found)
-        self.path(task, "json").write_text(json.dumps({"ids": [each.id for each in documents], "cleaned": changes}))
+        notes = {"ids": [each.id for each in documents], "problems": [each.problem for each in documents]}
+        self.path(task, "json").write_text(json.dumps(notes | {"cleaned": changes}))
         _save(self.path(task, "clean"), documents)
 
     def score(self, task: int) -> None:

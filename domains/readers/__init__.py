@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from sublang import rows
-from sublang.domains.document import Document
+from sublang.domains.document import Document, broken
 from sublang.domains.readers import biomedical, office, plain, records
-from sublang.domains.readers.markup import read_html
+from sublang.domains.readers.markup import read_html, root_of
 from sublang.domains.recipe import Source
-from sublang.errors import SublangError
+from sublang.errors import BrokenRecord, SublangError
 from sublang.files import DAMAGE, Entry, damaged
 
 # An open file, its name for use in ids, and its source's settings.
@@ -32,9 +32,6 @@ _ENDINGS = {
     **dict.fromkeys((".txt", ".text", ".md", ".rst", ".tex", ""), "text"),
     ".ann": "brat",
 }
-_ROOT = re.compile(
-    r"\s*(?:(?:<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^[>]*(?:\[.*?\])?\s*>)\s*)*+<([\w:-]+)", re.DOTALL | re.IGNORECASE
-)
 
 
 def detect(entry: Entry) -> str | None:
@@ -54,8 +51,8 @@ def detect(entry: Entry) -> str | None:
         return "json"
     if re.match(r"\s*<!doctype html", start, re.IGNORECASE):
         return "html"
-    if named != "html" and (root := _ROOT.match(start)) and root[1].lower() in _XML_ROOTS:
-        return _XML_ROOTS[root[1].lower()]
+    if named != "html" and (root := root_of(entry)) in _XML_ROOTS:
+        return _XML_ROOTS[root]
     return "pubtator" if re.match(r"\s*[\w.-]+\|t\|", start) else named
 
 
@@ -70,7 +67,10 @@ def read_entry(entry: Entry, name: str, source: Source, named_directly: bool = F
         entry.notes[f"files_skipped_{entry.suffix.lstrip('.') or 'binary'}"] += 1
     else:
         entry.notes[f"files_{kind}"] += 1
-        yield from READERS[kind](entry, name, source)
+        try:
+            yield from READERS[kind](entry, name, source)
+        except BrokenRecord as error:  # from a file that is one document
+            yield broken(name, error)
 
 
 def _read_member(archive: Entry, name: str, member: str, stream: Any, source: Source) -> Iterator[Document]:

@@ -3,13 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Any
 
-from sublang.domains.document import DELETION, Document
+from sublang.domains.document import DELETION, Document, broken
 from sublang.domains.readers.markup import INLINE, Dialect, joined, tags, text_of, xml_elements
 from sublang.domains.recipe import Source
-from sublang.errors import SublangError
 from sublang.files import Entry
 
 JATS = Dialect(
@@ -29,7 +27,9 @@ def read_pubmed(entry: Entry, name: str, source: Source) -> Iterator[Document]:
             yield from (Document(pmid, "", f"pmid:{pmid}", DELETION) for pmid in pmids)
             continue
         if not pmids:
-            raise SublangError(f"{entry.place}:{element.sourceline}: a citation has no PMID. Download the file again.")
+            line = element.sourceline
+            yield broken(f"{name}:{line}", f"{entry.place}:{line}: a citation has no PMID. Download the file again.")
+            continue
         article = element.find("Article") if element.tag == "MedlineCitation" else element
         if others := len(element.findall("OtherAbstract")):  # translations and lay summaries
             entry.notes["elements_left_out_OtherAbstract"] += others
@@ -69,19 +69,17 @@ def read_bioc(entry: Entry, name: str, source: Source) -> Iterator[Document]:
 
 
 def read_pubtator(entry: Entry, name: str, source: Source) -> Iterator[Document]:
-    def passages() -> Iterator[re.Match[str]]:
-        for number, line in entry.lines():
-            if passage := re.match(r"\s*([^|\s]+)\|(\w+)\|(.*)", line):
-                yield passage
-            elif "\t" not in line and not line.isspace():
-                raise SublangError(f"{entry.place}:{number}: neither `ID|t|text` nor an annotation. Fix the line.")
-
-    titles = 0
-
-    def document_of(passage: re.Match[str]) -> tuple[int, str]:
-        nonlocal titles
-        titles += passage[2] == "t"  # so that one id twice in a row is two documents
-        return titles, passage[1]
-
-    for (_, identifier), own in groupby(passages(), document_of):
-        yield Document(identifier, joined(*(passage[3] for passage in own)))
+    identifier, passages = "", list[str]()
+    for number, line in entry.lines():
+        if passage := re.match(r"\s*([^|\s]+)\|(\w+)\|(.*)", line):
+            # A title starts a document even under the id of the one before.
+            if passages and (passage[1] != identifier or passage[2] == "t"):
+                yield Document(identifier, joined(*passages))
+                passages = []
+            identifier = passage[1]
+            passages.append(passage[3])
+        elif "\t" not in line and not line.isspace():
+            problem = f"{entry.place}:{number}: neither `ID|t|text` nor an annotation. Fix the line."
+            yield broken(f"{name}:{number}", problem)
+    if passages:
+        yield Document(identifier, joined(*passages))

@@ -10,12 +10,15 @@ from lxml import etree
 
 from sublang.domains.document import Document
 from sublang.domains.recipe import Source
-from sublang.errors import SublangError
+from sublang.errors import BrokenRecord, SublangError
 from sublang.files import Entry
 
 # Stand-ins for the ends of a block, a line and a cell, while the source's own whitespace is collapsed.
 _BLOCK, _LINE, _CELL = "\x01", "\x02", "\x03"
 _SPACE = re.compile(r"[ \t\r\n]+")
+_ROOT = re.compile(
+    r"\s*(?:(?:<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^[>]*(?:\[.*?\])?\s*>)\s*)*+<([\w:-]+)", re.DOTALL | re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,11 @@ def _script(text: str, raised: bool, before: str, after: str) -> str:
     return text.replace(core, ("^" if raised else "_") + (f"({core})" if closed else core))
 
 
+def root_of(entry: Entry) -> str | None:
+    """The name of the first element, in lower case."""
+    return found[1].lower() if (found := _ROOT.match(entry.start)) else None
+
+
 def xml_elements(entry: Entry, *names: str) -> Iterator[Any]:
     """Each element of these names, when it is whole. It is freed afterwards, so a file of any size streams."""
     events = etree.iterparse(entry.stream, tag=names, resolve_entities=False, no_network=True, huge_tree=True)
@@ -115,7 +123,8 @@ def xml_elements(entry: Entry, *names: str) -> Iterator[Any]:
                 while node.getprevious() is not None and node.getparent() is not None:
                     del node.getparent()[0]
     except etree.XMLSyntaxError as error:
-        raise SublangError(
+        # Nothing after the fault can be read, so only a file that is one record can be passed over.
+        raise (BrokenRecord if root_of(entry) in names else SublangError)(
             f"{entry.place}:{error.lineno}: not valid XML ({error.msg}). Fix the line, or download the file again."
         ) from None
 
@@ -129,7 +138,7 @@ def read_html(entry: Entry, name: str, source: Source) -> Iterator[Document]:
     try:
         yield Document(name, html_text(entry.text(), entry.notes))
     except RecursionError:
-        raise SublangError(
+        raise BrokenRecord(
             f"{entry.place}: its elements nest hundreds deep. Close its tags, or save it as text."
         ) from None
 

@@ -9,7 +9,7 @@ from lxml import etree
 from sublang.domains.document import Document
 from sublang.domains.readers.markup import joined
 from sublang.domains.recipe import Source
-from sublang.errors import SublangError, first_line
+from sublang.errors import BrokenRecord, first_line
 from sublang.files import DAMAGE, Entry, damaged
 
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
@@ -26,7 +26,7 @@ def read_pdf(entry: Entry, name: str, source: Source) -> Iterator[Document]:
         with pypdfium2.PdfDocument(entry.stream.read()) as pdf:
             pages = [page.get_textpage().get_text_range() for page in pdf]
     except pypdfium2.PdfiumError as error:
-        raise SublangError(
+        raise BrokenRecord(
             f"{entry.place}: the PDF cannot be opened ({first_line(error)}). Remove its password, or copy it again."
         ) from None
     if blank := sum(not page.strip() for page in pages):
@@ -44,7 +44,7 @@ def read_docx(entry: Entry, name: str, source: Source) -> Iterator[Document]:
             notes = [part for part in ("word/footnotes.xml", "word/endnotes.xml") if part in archive.namelist()]
             roots = [etree.fromstring(archive.read(part), parser) for part in ("word/document.xml", *notes)]
     except (*DAMAGE, KeyError, etree.XMLSyntaxError) as error:
-        raise damaged(entry.place, error) from None
+        raise BrokenRecord(str(damaged(entry.place, error))) from None
     yield Document(name, joined(*"".join(map(_word_text, roots)).split("\n\n")))
 
 

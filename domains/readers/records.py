@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sublang import rows
-from sublang.domains.document import Document
+from sublang.domains.document import Document, broken
 from sublang.domains.readers.markup import html_text, joined
 from sublang.domains.recipe import Source
-from sublang.errors import SublangError, suggest
+from sublang.errors import BrokenRecord, suggest
 from sublang.files import Entry
 
 _OPINION_MARKUP = ("html_with_citations", "html", "html_lawbox", "html_columbia", "html_anon_2020", "xml_harvard")
@@ -74,6 +74,13 @@ def text_fields(source: Source) -> list[str]:
 
 
 def to_document(row: rows.Row, name: str, source: Source, notes: Counter[str]) -> Document:
+    try:
+        return _document(row, name, source, notes)
+    except BrokenRecord as error:
+        return broken(f"{name}:{row.number}", error)
+
+
+def _document(row: rows.Row, name: str, source: Source, notes: Counter[str]) -> Document:
     record, wanted = row.values, [rows.folded(field) for field in text_fields(source)]
     record = {rows.folded(key): value for key, value in record.items()}
     absent = [field for field in wanted if field not in record]
@@ -82,16 +89,16 @@ def to_document(row: rows.Row, name: str, source: Source, notes: Counter[str]) -
         try:
             text = SHAPES[shape](record, notes)
         except (AttributeError, KeyError, TypeError):
-            raise SublangError(
+            raise BrokenRecord(
                 f'{row.place}: "{shape}" is not laid out as expected. Set the source\'s text_field to a field of text.'
             ) from None
     elif absent:
-        raise SublangError(
+        raise BrokenRecord(
             f'{row.place}: no field "{absent[0]}". Set the source\'s text_field to the one that holds the text. '
             + suggest(absent[0], record)
         )
     elif wrong := [field for field in wanted if not isinstance(record[field], str | None)]:
-        raise SublangError(f'{row.place}: "{wrong[0]}" is {record[wrong[0]]!r:.40}, not text. Make it a string.')
+        raise BrokenRecord(f'{row.place}: "{wrong[0]}" is {record[wrong[0]]!r:.40}, not text. Make it a string.')
     else:
         text = joined(*map(record.get, wanted)) if len(wanted) > 1 else record[wanted[0]] or ""
     identifier = record.get(rows.folded(source.id_field), record.get("paper_id"))

@@ -26,7 +26,7 @@ def unnest(rows: Iterable[Row], kind: Kind, notes: Counter[str]) -> Iterator[Row
                 asked = _polar(pmid, each["QUESTION"], each.get("CONTEXTS"), each.get("final_decision"), YES_NO_MAYBE)
                 yield Row(f"{row.place}, PMID {pmid}", pmid, asked)
         elif isinstance(question := values.get("question"), dict) and "stem" in question:
-            yield replace(row, values=values | {"question": question["stem"], "choices": question.get("choices")})
+            yield replace(row, content=values | {"question": question["stem"], "choices": question.get("choices")})
         else:
             yield row
 
@@ -57,7 +57,7 @@ def _bioasq(row: Row, kind: Kind, notes: Counter[str]) -> Iterator[Row]:
     elif not context:
         notes["questions_without_snippets_left_out"] += 1
     elif kind != "qa":
-        yield replace(row, values=_polar(values.get("id"), values["body"], context, answer, YES_NO_MAYBE[:2]))
+        yield replace(row, content=_polar(values.get("id"), values["body"], context, answer, YES_NO_MAYBE[:2]))
     else:
         groups = answer if isinstance(answer, list) else [answer]
         names = [name for each in groups for name in (each if isinstance(each, list) else [each])]
@@ -65,7 +65,7 @@ def _bioasq(row: Row, kind: Kind, notes: Counter[str]) -> Iterator[Row]:
         found = [re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", context, re.IGNORECASE) for name in names]
         answers = [{"text": at[0], "start": at.start()} if at else name for name, at in zip(names, found, strict=True)]
         yield replace(
-            row, values={"id": values.get("id"), "question": values["body"], "context": context, "answers": answers}
+            row, content={"id": values.get("id"), "question": values["body"], "context": context, "answers": answers}
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+from sublang import console
 from sublang.config import from_assignments
 from sublang.domains.document import DELETION, Document
 from sublang.domains.recipe import Source, load_recipe
@@ -35,6 +36,8 @@ def _latest(documents: Iterable[Document], notes: Counter[str]) -> Iterator[Docu
     """Those that a later record may revise or delete come last, once it is known that none does."""
     pending: dict[str, Document] = {}
     for document in documents:
+        if document.fault == "no_text_layer":
+            console.warn(f"{document.id}: this PDF has no text layer, as a scan has none. Run OCR on it first.")
         if document.key is None:
             yield document
             continue

@@ -49,6 +49,8 @@ def make_corpus(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
         what: n for what, n in stats["notes"].items() if what.startswith(("files_skipped", "files_read_as", "pdf"))
     }:
         console.warn(f"corpus: {console.counted(odd)}")
+    if scans := stats["dropped"].get("no_text_layer"):
+        console.warn(f"corpus: PDFs with no text layer, such as scans: {scans:,}. Run OCR on them to use them.")
     for index, counts in enumerate(stats["sources"]):
         if not counts["kept"]:
             console.warn(f"corpus: nothing is left of source {index}; corpus/dropped.jsonl says why.")

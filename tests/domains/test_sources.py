@@ -66,6 +66,38 @@ def test_a_bad_line_is_named(tmp_path, content, message):
         read(tmp_path / "a.jsonl")
 
 
+def test_broken_records_are_skipped_counted_and_located(tmp_path, cli):
+    (folder := tmp_path / "in").mkdir()
+    good = [json.dumps({"text": text}) for text in tiny.made_up_texts(200, 20)]
+    (folder / "a.jsonl").write_text("\n".join(['{"text": ', *good, "7", '{"text": 3}', '{"other": "a"}']))
+    (folder / "b.csv").write_text("id,text\n1,a,b\n2,after the broken row\n")
+    (folder / "c.pdf").write_bytes(b"%PDF-1.4 cut")
+    (folder / "d.nxml").write_text("<article>\n<body><p></body></article>")
+    (folder / "e.txt").write_text("1|t|Title\nstray line\n1|a|Abstract\n")
+    corpus = tiny.build(tmp_path, sources=[{"path": str(folder)}])
+    assert (corpus.stats["kept"], corpus.stats["dropped"]) == (202, {"broken": 8})
+    assert [line["problem"].removeprefix(f"{folder}/").split(": ")[0] for line in corpus.dropped] == [
+        *(f"a.jsonl:{line}" for line in (1, 202, 203, 204)),
+        *("b.csv:2", "c.pdf", "d.nxml:2", "e.txt:2"),
+    ]
+    shown = cli("inspect", folder, "--kind", "corpus")
+    assert (json.loads(shown.out)["records"], json.loads(shown.out)["broken"]) == (202, 8)
+    assert "a.jsonl:1: not valid JSON" in shown.err
+
+
+def test_too_many_broken_records_in_any_source_stop_the_build(tmp_path):
+    large = tiny.write_jsonl(tmp_path / "large.jsonl", [{"text": text} for text in tiny.made_up_texts(200, 20)])
+    small = tiny.write_jsonl(tmp_path / "small.jsonl", [{"text": "a"}, {"text": "b"}, {"text": "c"}, {}])
+    with pytest.raises(SublangError, match=r"small.jsonl:4: no field.* 1 of 4, which is more than the 5%"):
+        tiny.build(tmp_path / "strict", sources=[{"path": str(large)}, {"path": str(small)}])
+    assert tiny.build(tmp_path, sources=[{"path": str(small), "max_broken": 0.25}]).stats["kept"] == 3
+
+
+def test_a_wrong_field_is_refused_without_reading_to_the_end(tmp_path):
+    with pytest.raises(SublangError, match="1,000 of 1,000"):
+        read(tiny.write_jsonl(tmp_path / "a.jsonl", [{"body": "a"}] * 3000))
+
+
 @pytest.mark.parametrize("name", ["scientific-cpu", "medical-cpu", "legal-cpu"])
 def test_hub_sources_stream_from_local_files_with_their_columns(tmp_path, name):
     rows = [
@@ -245,6 +277,8 @@ def test_a_pdf_gives_its_text_layer_or_a_reason(tmp_path):
         Document("scan.pdf", "", fault="no_text_layer"),
         Document("text.pdf", "The appeal is denied.\n\fSo ordered."),
     ]
+    with pytest.raises(SublangError, match="no text layer: run OCR"):
+        tiny.build(tmp_path / "run", sources=[{"path": str(tmp_path / "scan.pdf")}])
 
 
 def test_a_docx_gives_paragraphs_tables_and_tracked_insertions_in_order(tmp_path):
