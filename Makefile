@@ -29,3 +29,4 @@ speed: $(READY)
 	$(BIN)/python speed/pretraining.py '$(CORPUS)'
 	$(BIN)/python speed/corpus.py '$(CORPUS)'
 	$(BIN)/python speed/vocabulary.py '$(CORPUS)'
+	$(BIN)/python speed/significance.py
