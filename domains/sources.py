@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from sublang import console, files
+from sublang import console, files, limits
 from sublang.artifacts import digest, fingerprint
 from sublang.domains.document import BROKEN, Document
 from sublang.domains.readers import read_entry
@@ -79,6 +79,11 @@ def read_portion(portion: Portion, notes: Counter[str], tally: Tally) -> Iterato
     for each in islice(
         _read_files(portion, notes) if portion.files else _read_dataset(portion, notes), portion.source.max_documents
     ):
+        if len(each.text) > limits.DOCUMENT_CHARACTERS:
+            raise SublangError(
+                f"{each.id}: this document has {len(each.text):,} characters, and the limit is "
+                f"{limits.DOCUMENT_CHARACTERS:,}. Split it; for plain text, set the source's unit to paragraph or line."
+            )
         tally.add(each)
         if tally.broken == tally.records == _HOPELESS:
             tally.check(portion.source)

@@ -60,7 +60,7 @@ def _read(path: Path, reading: Benchmark, ids: set[str], notes: Counter[str]) ->
     """Whole task records, records of an `id` and a `prediction`, or one JSON object from id to prediction."""
     field, plain = _FIELD[reading.kind], reading.model_copy(update={"fields": {}})
     if path.is_file() and files.suffix(path) == ".json":
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             if isinstance(whole := json.loads(files.text(path)), dict) and whole.keys() & ids:
                 return [Record(f'{path}, id "{key}"', {"id": key, field: whole[key]}, plain, notes) for key in whole]
     records = []

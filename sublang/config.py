@@ -1,5 +1,6 @@
 """Typed YAML: every value remembers where it was written, so that an error can point there."""
 
+import os
 import re
 import typing
 from collections.abc import Sequence
@@ -8,18 +9,29 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from sublang import files
+from sublang import console, files, limits
 from sublang.errors import SublangError, suggest
 
 Key = tuple[str | int, ...]
+# A tag that does not fit its value, as in `!!bool maybe`, raises whatever its constructor happens to.
+_NOT_YAML = (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError)
 
 
 class Section(BaseModel):
     """A block of settings. Unknown keys are refused, and nothing is coerced: `steps: yes` is not 1."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    @field_validator("*")
+    @classmethod
+    def _holds_no_credentials(cls, value: Any) -> Any:
+        if isinstance(value, str) and "://" in value and console.without_credentials(value) != value:
+            raise ValueError(
+                "this address holds credentials, which would be saved with the run. Move them to ~/.netrc."
+            )
+        return value
 
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -107,27 +119,9 @@ def dotted(key: Key) -> str:
 
 
 def read_yaml(path: Path) -> Draft:
-    source = files.text(path)
-    origins: dict[Key, str] = {(): str(path)}
-
-    def locate(node: yaml.Node | None, at: Key) -> None:
-        if isinstance(node, yaml.MappingNode):
-            children = [(str(name.value), name, value) for name, value in node.value]
-        elif isinstance(node, yaml.SequenceNode):
-            children = [(index, item, item) for index, item in enumerate(node.value)]  # type: ignore[misc]
-        else:
-            return
-        for part, marked, child in children:
-            key, place = (*at, part), f"{path}:{marked.start_mark.line + 1}"
-            if key in origins:
-                raise SublangError(f"{place}: {dotted(key)} is already set at {origins[key]}. Keep one of the two.")
-            origins[key] = place
-            locate(child, key)
-
     try:
-        locate(yaml.compose(source, _Loader), ())
-        values = yaml.load(source, _Loader)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        values, origins = _parse(files.text(path), str(path))
+    except _NOT_YAML as error:
         mark = getattr(error, "problem_mark", None)
         raise SublangError(
             f"{path}:{mark.line + 1 if mark else 1}: not valid YAML ({getattr(error, 'problem', error)}). "
@@ -138,14 +132,49 @@ def read_yaml(path: Path) -> Draft:
     return Draft(values, origins)
 
 
+def _parse(source: str, name: str) -> tuple[Any, dict[Key, str]]:
+    """The value, and where each part of it stands. Nothing is built until it is known to be within the limits."""
+    if len(source) > limits.YAML_CHARACTERS:
+        raise SublangError(
+            f"{name}: over {limits.YAML_CHARACTERS:,} characters of settings. Check that it is the file."
+        )
+    origins: dict[Key, str] = {(): name}
+
+    def locate(node: yaml.Node | None, at: Key) -> None:
+        if isinstance(node, yaml.MappingNode):
+            if odd := next((key for key, _ in node.value if not isinstance(key, yaml.ScalarNode)), None):
+                raise SublangError(f"{name}:{odd.start_mark.line + 1}: a key is a list or a block. Write a plain name.")
+            children = [(str(key.value), key, value) for key, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            children = [(index, item, item) for index, item in enumerate(node.value)]  # type: ignore[misc]
+        else:
+            return
+        for part, marked, child in children:
+            key, place = (*at, part), f"{name}:{marked.start_mark.line + 1}"
+            if key in origins:
+                raise SublangError(f"{place}: {dotted(key)} is already set at {origins[key]}. Keep one of the two.")
+            if len(key) > limits.YAML_DEPTH or len(origins) > limits.YAML_VALUES:
+                raise SublangError(
+                    f"{place}: with aliases spelt out, the settings have over {limits.YAML_VALUES:,} values or "
+                    f"{limits.YAML_DEPTH} levels. Write them without aliases that hold aliases."
+                )
+            if isinstance(child.value, str) and re.search("[\0\ud800-\udfff]", child.value):
+                raise SublangError(f"{place}: {dotted(key)} holds a NUL or half a character. Remove that escape.")
+            origins[key] = place
+            locate(child, key)
+
+    locate(yaml.compose(source, _Loader), ())
+    return yaml.load(source, _Loader), origins
+
+
 def parse_assignment(assignment: str) -> tuple[Key, Any]:
     """Split `a.b=VALUE`, reading VALUE as YAML."""
     name, equals, source = assignment.partition("=")
     if not equals or not all(parts := name.strip().split(".")):
         raise SublangError(f"--set {assignment}: expected KEY=VALUE, as in --set pretrain.steps=200.")
     try:
-        value = yaml.load(source, _Loader)
-    except (yaml.YAMLError, ValueError):
+        value, _ = _parse(source, f"--set {name}")
+    except _NOT_YAML:
         value = source  # such as a glob that starts with `*`
     return tuple(int(part) if part.isdecimal() else part for part in parts), value
 
@@ -160,7 +189,7 @@ def locate_yaml(name: str, shipped: Path, what: str, relative_to: Path = Path())
     names = {path.stem: path for path in shipped.glob("*.yaml")}
     if name in names:
         return names[name]
-    if (path := relative_to / Path(name).expanduser()).is_file():
+    if os.path.isfile(path := relative_to / Path(name).expanduser()):  # noqa: PTH113 - takes a name of any length
         return path.absolute()
     raise SublangError(f"{name}: neither a file nor a shipped {what}. {suggest(Path(name).stem, names)}")
 

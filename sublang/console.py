@@ -1,6 +1,7 @@
 """Notes, warnings and progress, all on standard error."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ from rich.progress import BarColumn, Progress, TextColumn
 # Where standard error is a log file, a plain line this often stands in for the bar.
 LOG_SECONDS = 30
 
+_CREDENTIALS = re.compile(
+    r"(://)[^/\s]+(?=@)|([?&;][\w-]*(?:password|pwd|token|secret|key|sig|signature)=)[^&;\s]+", re.IGNORECASE
+)
 _console = Console(stderr=True, highlight=False, markup=False, emoji=False)
 
 
@@ -19,18 +23,23 @@ def is_main_rank() -> bool:
     return "LOCAL_RANK" not in os.environ or os.environ.get("RANK", "0") == "0"
 
 
+def without_credentials(text: str) -> str:
+    """With the user, the password and any token in an address starred out."""
+    return _CREDENTIALS.sub(r"\1\2***", text)
+
+
 def note(message: str) -> None:
     if is_main_rank():
-        _console.print(message, soft_wrap=True)
+        _console.print(without_credentials(message), soft_wrap=True)
 
 
 def warn(message: str) -> None:
     if is_main_rank():
-        _console.print(f"warning: {message}", style="yellow", soft_wrap=True)
+        _console.print(f"warning: {without_credentials(message)}", style="yellow", soft_wrap=True)
 
 
 def error(message: str) -> None:
-    _console.print(f"error: {message}", style="red", soft_wrap=True)
+    _console.print(f"error: {without_credentials(message)}", style="red", soft_wrap=True)
 
 
 def counted(counts: Mapping[str, int]) -> str:

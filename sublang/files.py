@@ -1,87 +1,25 @@
-"""The one way in for files that users bring: finding, decompressing and decoding them."""
+"""The one way in for files that users bring: finding, opening and decoding them."""
 
-import bz2
 import codecs
 import glob
-import gzip
 import io
 import json
-import lzma
+import os
 import re
 import shutil
-import tarfile
 import tempfile
 import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-import zstandard
+from sublang import console, limits
+from sublang.errors import SublangError
+from sublang.unpacking import Allowance, unpack
 
-from sublang import console
-from sublang.errors import SublangError, first_line
-
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, tarfile.TarError, zipfile.BadZipFile)
-_HEAD_BYTES = 1 << 16
-
-
-class _Zstandard(io.RawIOBase):
-    """zstandard's own reader ends quietly where a file was cut short; this one raises, as gzip's does."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._frame = zstandard.ZstdDecompressor(max_window_size=2**31).decompressobj()
-        self._ready = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._ready:
-            data = (self._frame.eof and self._frame.unused_data) or self._file.read(1 << 16)
-            if not data:
-                if self._frame.eof:
-                    return 0
-                raise EOFError("the compressed data ends early")
-            if self._frame.eof:
-                self._frame = zstandard.ZstdDecompressor(max_window_size=2**31).decompressobj()
-            self._ready = memoryview(self._frame.decompress(data))
-        size = min(len(buffer), len(self._ready))
-        buffer[:size], self._ready = self._ready[:size], self._ready[size:]
-        return size
-
-
-class _Rewound(io.RawIOBase):
-    """A stream whose head was read to see what it is, from its start again. Damage in it is reported by place."""
-
-    def __init__(self, stream: IO[bytes], place: str) -> None:
-        self._stream, self._place = stream, place
-        self._ahead = self.head = self._read(_HEAD_BYTES)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data, self._ahead = self._ahead[: len(buffer)] or self._read(len(buffer)), self._ahead[len(buffer) :]
-        buffer[: len(data)] = data
-        return len(data)
-
-    def _read(self, size: int) -> bytes:
-        try:
-            return self._stream.read(size)
-        except DAMAGE as error:
-            raise damaged(self._place, error) from None
-
-
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda stream: io.BufferedReader(_Zstandard(stream)),
-}
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -95,13 +33,26 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 class Entry:
     """An open file or archive member, decompressed, to be read once."""
 
-    def __init__(self, stream: IO[bytes], place: str, notes: Counter[str], encoding: str | None = None) -> None:
+    def __init__(
+        self, stream: IO[bytes], place: str, notes: Counter[str], encoding: str | None, allowance: Allowance
+    ) -> None:
         self.place, self.suffix, self.notes, self._encoding = place, suffix(PurePath(place)), notes, encoding
-        self._on_disk = stream if isinstance(stream, io.BufferedReader) and isinstance(stream.raw, io.FileIO) else None
-        raw = _Rewound(stream, place)
-        if unpack := next((how for magic, how in _DECOMPRESSORS.items() if re.match(magic, raw.head)), None):
-            raw, self._on_disk = _Rewound(unpack(io.BufferedReader(raw)), place), None
-        self.head, self.stream = raw.head, io.BufferedReader(raw, _HEAD_BYTES)
+        self._allowance, self._depth = allowance, 0
+        self.head, self.stream, packed = unpack(stream, place, allowance)
+        is_file = isinstance(stream, io.BufferedReader) and isinstance(stream.raw, io.FileIO) and stream.seekable()
+        self._on_disk = stream if is_file and not packed else None
+
+    def member(self, stream: IO[bytes], name: str) -> "Entry":
+        """A file in this archive."""
+        if self._depth == limits.ARCHIVE_DEPTH:
+            raise SublangError(f"{self.place}: archives nest more than {limits.ARCHIVE_DEPTH} deep. Unpack them first.")
+        inner = Entry(stream, f"{self.place}/{name}", self.notes, self._encoding, self._allowance)
+        inner._depth = self._depth + 1
+        return inner
+
+    def allow(self, archive: zipfile.ZipFile) -> None:
+        """Before a library unpacks this zip file by itself. No member gives more than the size that it states."""
+        self._allowance.spend(sum(each.file_size for each in archive.infolist()), self.place)
 
     @property
     def start(self) -> str:
@@ -119,7 +70,9 @@ class Entry:
         number, known, guessed = 0, self._wide_encoding() or self._encoding, None
         text = io.TextIOWrapper(self.stream, known or "utf-8-sig", "strict" if known else "surrogateescape")
         try:
-            for number, line in enumerate(text, 1):
+            for number, line in enumerate(iter(partial(text.readline, limits.WHOLE_CHARACTERS + 1), ""), 1):
+                if len(line) > limits.WHOLE_CHARACTERS:
+                    raise _too_large(f"{self.place}:{number}")
                 if not (known or line.isascii()) and _UNDECODED.search(line):
                     raw = line.encode(errors="surrogateescape")
                     if guessed is None:
@@ -133,7 +86,7 @@ class Entry:
             ) from None
 
     def text(self) -> str:
-        return "".join(line for _, line in self.lines())
+        return whole((line for _, line in self.lines()), self.place)
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
@@ -148,10 +101,26 @@ class Entry:
                 yield copy
 
 
+def whole(parts: Iterable[str], place: str) -> str:
+    joined = io.StringIO(newline="")
+    for part in parts:
+        if joined.tell() + len(part) > limits.WHOLE_CHARACTERS:
+            raise _too_large(place)
+        joined.write(part)
+    return joined.getvalue()
+
+
+def _too_large(place: str) -> SublangError:
+    return SublangError(
+        f"{place}: over {limits.WHOLE_CHARACTERS:,} characters would be read in one piece. "
+        "Save it with a record on each line; for plain text, also set the source's unit to line."
+    )
+
+
 def _guess_encoding(sample: bytes) -> str:
-    # A few lone accents or quotes are too little for a statistical guess, and nearly always mean Windows-1252.
+    # Lone accents or quotes, or a few kinds of them, are too little for a guess, and nearly always mean Windows-1252.
     runs = re.findall(rb"[\x80-\xff]+", sample)
-    if sum(map(len, runs)) < 2 * len(runs) or len(sample) < 32:
+    if sum(map(len, runs)) < 2 * len(runs) or len(set(b"".join(runs))) < 8:
         return "cp1252"
     import charset_normalizer
 
@@ -167,14 +136,18 @@ def open_entry(path: Path, notes: Counter[str] | None = None, encoding: str | No
     except OSError as error:
         raise SublangError(f"{path}: {error.strerror}. Give the path of a file that you can read.") from None
     with file:
-        entry = Entry(file, str(path), Counter() if notes is None else notes, encoding)
-        yield entry
+        allowance = Allowance.of(os.fstat(file.fileno()).st_size)
+        entry = Entry(file, str(path), Counter() if notes is None else notes, encoding, allowance)
+        try:
+            yield entry
+        except RecursionError:
+            raise too_deep(str(path)) from None
     for note in entry.notes if notes is None else ():
         console.warn(f"{path}: not UTF-8, so {note.removeprefix('files_').replace('_', ' ', 2)}.")
 
 
-def damaged(place: str, error: BaseException) -> SublangError:
-    return SublangError(f"{place}: the file is damaged ({first_line(error)}). Copy or download it again.")
+def too_deep(place: str) -> SublangError:
+    return SublangError(f"{place}: it nests hundreds of levels deep. Flatten it, or close its brackets or tags.")
 
 
 def suffix(path: PurePath) -> str:
@@ -191,14 +164,26 @@ def find(pattern: str) -> dict[str, Path]:
     root = next(folder for folder in (path, *path.parents) if folder.is_dir())
     rest = "**" if root == path else str(path.relative_to(root))
     names = set()
-    for name in glob.glob(rest, root_dir=root, recursive=True):  # noqa: PTH207 - Path.glob also takes hidden files
+    for name in _matches(root, rest):
         if (root / name).is_file():
             names.add(name)
         elif "**" not in rest:
-            names.update(f"{name}/{inner}" for inner in glob.glob("**", root_dir=root / name, recursive=True))  # noqa: PTH207
+            names.update(f"{name}/{inner}" for inner in _matches(root / name, "**"))
     if not (found := {name: root / name for name in sorted(names) if (root / name).is_file()}):
         raise SublangError(f"{pattern}: no such file. Check the path; a glob's `**` also matches subfolders.")
     return found
+
+
+def _matches(root: Path, pattern: str) -> Iterator[str]:
+    """Links are followed, so one that leads back up would give the same files without end."""
+    checked = set()
+    for name in glob.iglob(pattern, root_dir=root, recursive=True):  # noqa: PTH207 - Path.glob takes hidden files too
+        for link in set(Path(name).parents[:-1]) - checked:
+            checked.add(link)
+            passed = ((root / each).resolve() for each in link.parents)
+            if (root / link).is_symlink() and any(each.is_relative_to((root / link).resolve()) for each in passed):
+                raise SublangError(f"{root / link}: this link leads back to a folder above it. Remove it.")
+        yield name
 
 
 def text(path: Path) -> str:
@@ -214,6 +199,10 @@ def parse_json(source: str, place: Path | str, line: int = 1) -> Any:
         raise SublangError(
             f"{place}:{line + error.lineno - 1}: not valid JSON at column {error.colno} ({error.msg}). Fix the line."
         ) from None
+    except ValueError:
+        raise SublangError(f"{place}:{line}: a number has thousands of digits. Write it as a string.") from None
+    except RecursionError:
+        raise too_deep(f"{place}:{line}") from None
 
 
 def whole_characters(value: str) -> str:

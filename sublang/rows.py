@@ -5,6 +5,7 @@ import json
 import re
 import sys
 import warnings
+import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +13,8 @@ from itertools import chain, islice
 from typing import Any
 
 from sublang.errors import BrokenRecord, SublangError, suggest
-from sublang.files import Entry, damaged, parse_json
+from sublang.files import Entry, parse_json, whole
+from sublang.unpacking import damaged
 
 _JSON_LINES = (".jsonl", ".ndjson")
 # Keys under which APIs and exports wrap their list of records.
@@ -65,7 +67,7 @@ def json_rows(entry: Entry, text_field: str = "text") -> Iterator[Row]:
     sources: Iterator[tuple[int, str]] = chain(first := list(islice(filled, 1)), filled)
     may_be_one = first and (entry.suffix not in _JSON_LINES or first[0][1].strip() == "[")
     if one_value := may_be_one and not _is_whole(first[0][1]):
-        sources = iter([(1, _rejoined(sources))])
+        sources = iter([(1, whole(_with_gaps(sources), entry.place))])
     for number, source in sources:
         try:
             value = parse_json(source, entry.place, number)
@@ -85,18 +87,17 @@ def json_rows(entry: Entry, text_field: str = "text") -> Iterator[Row]:
 def _is_whole(line: str) -> bool:
     try:
         json.loads(line)
-    except json.JSONDecodeError:
+    except (ValueError, RecursionError):
         return False
     return True
 
 
-def _rejoined(lines: Iterator[tuple[int, str]]) -> str:
+def _with_gaps(lines: Iterator[tuple[int, str]]) -> Iterator[str]:
     """With the empty lines back in, so that an error's line number is true."""
-    parts, last = [], 0
+    last = 0
     for number, line in lines:
-        parts.append("\n" * (number - last - 1) + line)
+        yield "\n" * (number - last - 1) + line
         last = number
-    return "".join(parts)
 
 
 def parquet_rows(entry: Entry) -> Iterator[Row]:
@@ -176,9 +177,12 @@ def sheet_cells(entry: Entry, needed: Sequence[Sequence[str]], sheet: str | None
     tables: dict[str, list[Cells]] = {}
     with entry.seekable() as file, warnings.catch_warnings(action="ignore"):  # of styles that it does not keep
         try:
+            entry.allow(zipfile.ZipFile(file))
             for each in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 each.reset_dimensions()  # some programs state them wrongly
                 tables[each.title] = [(at, list(map(_shown, row))) for at, row in enumerate(each.iter_rows(), 1)]
+        except SublangError:
+            raise
         except Exception as error:  # openpyxl lets the errors of zipfile and of its XML parser through
             raise damaged(entry.place, error) from None
     if sheet is not None and sheet not in tables:

@@ -13,7 +13,8 @@ from sublang.domains.readers import biomedical, office, plain, records
 from sublang.domains.readers.markup import read_html, root_of
 from sublang.domains.recipe import Source
 from sublang.errors import BrokenRecord, SublangError
-from sublang.files import DAMAGE, Entry, damaged
+from sublang.files import Entry
+from sublang.unpacking import DAMAGE, damaged
 
 # An open file, its name for use in ids, and its source's settings.
 Reader = Callable[[Entry, str, Source], Iterator[Document]]
@@ -76,8 +77,7 @@ def read_entry(entry: Entry, name: str, source: Source, named_directly: bool = F
 def _read_member(archive: Entry, name: str, member: str, stream: Any, source: Source) -> Iterator[Document]:
     path = PurePosixPath(member)
     if not any(part.startswith(".") or part == "__MACOSX" for part in path.parts):
-        entry = Entry(stream, f"{archive.place}/{path}", archive.notes, source.encoding)
-        yield from read_entry(entry, f"{name}/{path}", source)
+        yield from read_entry(archive.member(stream, str(path)), f"{name}/{path}", source)
 
 
 def _read_zip(entry: Entry, name: str, source: Source) -> Iterator[Document]:

@@ -10,7 +10,8 @@ from sublang.domains.document import Document
 from sublang.domains.readers.markup import joined
 from sublang.domains.recipe import Source
 from sublang.errors import BrokenRecord, first_line
-from sublang.files import DAMAGE, Entry, damaged
+from sublang.files import Entry
+from sublang.unpacking import DAMAGE, damaged
 
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -41,6 +42,7 @@ def read_docx(entry: Entry, name: str, source: Source) -> Iterator[Document]:
     parser = etree.XMLParser(resolve_entities=False, huge_tree=True)
     try:
         with entry.seekable() as file, zipfile.ZipFile(file) as archive:
+            entry.allow(archive)
             notes = [part for part in ("word/footnotes.xml", "word/endnotes.xml") if part in archive.namelist()]
             roots = [etree.fromstring(archive.read(part), parser) for part in ("word/document.xml", *notes)]
     except (*DAMAGE, KeyError, etree.XMLSyntaxError) as error:

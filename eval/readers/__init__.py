@@ -19,6 +19,7 @@ from sublang.eval.readers.reading import Reading
 from sublang.eval.readers.record import WORD_PLACES, Record
 from sublang.files import Entry
 from sublang.rows import Row, folded
+from sublang.unpacking import damaged
 
 _COLUMNS = {"qa": ("question", "context", "answers"), "choice": ("question", "answer"), "classify": ("text", "label")}
 
@@ -35,7 +36,10 @@ def to_examples(records: Iterable[Record], kind: Kind, source: str) -> list[Exam
     examples: dict[str, Example] = {}
     places: dict[str, str] = {}
     for number, record in enumerate(records):
-        example = BUILDERS[kind](record, record.optional("id") or str(number))
+        try:
+            example = BUILDERS[kind](record, record.optional("id") or str(number))
+        except RecursionError:
+            raise files.too_deep(record.place) from None
         if example.id in examples:
             raise SublangError(
                 f'{record.place}: the id "{example.id}" is also at {places[example.id]}. Make the ids unique.'
@@ -85,9 +89,9 @@ def _opened(path: Path, member: str | None) -> Iterator[Entry]:
                 if member not in archive.namelist():
                     raise SublangError(f"{path}: it holds no {member}. {suggest(member, archive.namelist())}")
                 with archive.open(member) as stream:
-                    yield Entry(stream, f"{path}/{member}", entry.notes)
+                    yield entry.member(stream, member)
         except zipfile.BadZipFile as error:
-            raise files.damaged(str(path), error) from None
+            raise damaged(str(path), error) from None
 
 
 def _records(

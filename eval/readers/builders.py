@@ -21,7 +21,7 @@ _CHOICE_COLUMN = re.compile(r"(?:(?:choice|option|ending|op)_?([a-j]|\d+)|([a-j]
 
 
 def _tag(record: Record, given: Any, place: str) -> str:
-    tag = record.relabelled(str(given).strip()) or "O"
+    tag = record.relabelled(whole_characters(str(given)).strip()) or "O"
     if tag == "O":
         return tag
     if is_tag(tag):
@@ -61,7 +61,8 @@ def given_answers(record: Record) -> list[dict[str, Any]]:
     if isinstance(given, str) and given not in str(record.get("context", required=False)):
         given = unpacked(given)
     if isinstance(given, dict) and isinstance(given.get("text"), list):  # the hub's columns of lists
-        starts = given.get("answer_start") or []
+        starts = given.get("answer_start")
+        starts = starts if isinstance(starts, list) else [starts]
         return [
             {"text": text, "start": starts[at] if at < len(starts) else None} for at, text in enumerate(given["text"])
         ]
@@ -151,6 +152,8 @@ def _choices(record: Record, answer: Any) -> tuple[list[str], list[str]]:
         raise SublangError(
             f"{record.place}: choices is {given!r:.40}. Give a list of two or more, or part them with |."
         )
+    if not isinstance(keys, list) or len(keys) not in (0, len(given)):
+        raise SublangError(f"{record.place}: the choices' labels are {keys!r:.40}. Give a list, with one for each.")
     if all(isinstance(each, dict) for each in given):
         keys, given = [each.get("label") for each in given], [each.get("text") for each in given]
     return [record.string("a choice", each) for each in given], [str(key).lower() for key in keys]

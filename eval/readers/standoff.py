@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from sublang import files
+from sublang import files, limits
 from sublang.domains.readers.markup import xml_elements
 from sublang.errors import SublangError
 from sublang.eval.readers.builders import locate
@@ -40,7 +40,7 @@ def read_brat(entry: Entry) -> Iterator[Annotated]:
     path, mentions = Path(entry.place), []
     for number, line in entry.lines():
         if line.startswith("T"):
-            if not (found := re.match(r"T\S*\t(\S+) (\d+ \d+(?:;\d+ \d+)*)\t(.*)", line)):
+            if not (found := re.match(r"T\S*\t(\S+) (\d{1,9} \d{1,9}(?:;\d{1,9} \d{1,9})*)\t(.*)", line)):
                 raise SublangError(f"{path}:{number}: expected `T1<tab>TYPE START END<tab>text`. Fix the line.")
             spans = [(int(start), int(stop)) for start, stop in re.findall(r"(\d+) (\d+)", found[2])]
             mentions.append(Mention(f"{path}:{number}", spans, found[1], found[3]))
@@ -59,7 +59,7 @@ def read_pubtator(entry: Entry) -> Iterator[Annotated]:
                 documents.append(Annotated(place, passage[1], passage[3]))
             else:
                 documents[-1].text += f"\n{passage[3]}"
-        elif found := re.match(r"(\S+)\t(\d+)\t(\d+)\t([^\t]*)\t([^\t\n]+)", line):
+        elif found := re.match(r"(\S+)\t(\d{1,9})\t(\d{1,9})\t([^\t]*)\t([^\t\n]+)", line):
             if not documents or documents[-1].id != found[1]:
                 raise SublangError(f"{place}: this annotation does not follow the text of {found[1]}. Move it there.")
             documents[-1].mentions.append(Mention(place, [(int(found[2]), int(found[3]))], found[5].strip(), found[4]))
@@ -92,6 +92,8 @@ def from_bioc(document: dict[str, Any], place: str) -> Annotated:
         parts = [part for each in document["passages"] for part in (each, *(each.get("sentences") or ()))]
         for part in parts:
             if part.get("text"):
+                if int(part["offset"]) > limits.DOCUMENT_CHARACTERS:
+                    raise SublangError(f"{place}: a passage starts at character {part['offset']}. Fix its offset.")
                 found.text = found.text.ljust(int(part["offset"]), "\n") + part["text"]
         for annotation in (each for part in (document, *parts) for each in part.get("annotations") or ()):
             spans = [(int(at["offset"]), int(at["offset"]) + int(at["length"])) for at in annotation["locations"]]
@@ -99,7 +101,7 @@ def from_bioc(document: dict[str, Any], place: str) -> Annotated:
                 found.mentions.append(
                     Mention(place, spans, annotation["infons"]["type"].strip(), annotation.get("text"))
                 )
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise SublangError(
             f"{place}: a passage lacks its offset, or an annotation its type or location. Add it."
         ) from None
@@ -114,7 +116,7 @@ def from_spans(record: Record, identifier: str) -> Annotated:
             start, stop, kind = (each[key] for key in ("start", "end", "label")) if isinstance(each, dict) else each[:3]
             quoted = each.get("text") if isinstance(each, dict) else None
             found.mentions.append(Mention(record.place, [(int(start), int(stop))], str(kind), quoted))
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, OverflowError, TypeError, ValueError):
         raise SublangError(
             f"{record.place}: write each entity as [start, end, label] or {{start, end, label}}."
         ) from None
