@@ -15,8 +15,9 @@ $(READY): pyproject.toml constraints.txt
 demo: $(READY)
 	$(BIN)/sublang run demo
 
+# The models are too small to gain from threads, so the cores take a test file each.
 test: $(READY)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -29,4 +30,5 @@ speed: $(READY)
 	$(BIN)/python speed/pretraining.py '$(CORPUS)'
 	$(BIN)/python speed/corpus.py '$(CORPUS)'
 	$(BIN)/python speed/vocabulary.py '$(CORPUS)'
+	$(BIN)/python speed/recovery.py
 	$(BIN)/python speed/significance.py

@@ -139,6 +139,11 @@ class Pretrain(Section):
     max_grad_norm: float = Field(1.0, gt=0, description="Gradients are clipped to this norm.")
     dropout: float | None = Field(None, ge=0, lt=1, description="`null` keeps the model's own.")
     zero_stage: int = Field(2, ge=0, le=3, description="The DeepSpeed ZeRO stage.")
+    offload: Literal["none", "optimizer", "parameters"] = Field(
+        "none", description="What the CPU's memory holds in place of the GPU's. `parameters` includes `optimizer`."
+    )
+    activation_checkpointing: bool = Field(False, description="Compute each layer twice, to keep less in memory.")
+    deepspeed_config: str | None = Field(None, min_length=1, description="A DeepSpeed JSON file to merge in.")
     head_steps: int | None = Field(
         None,
         ge=0,
@@ -148,6 +153,9 @@ class Pretrain(Section):
     heldout_tokens: int = Field(32_768, gt=0, description="Held-out loss is measured on about this many tokens.")
     heldout_every: int | None = Field(None, gt=0, description="Steps between measurements. `null`: a fifth of `steps`.")
     checkpoint_every: int = Field(500, gt=0, description="Steps between checkpoints.")
+    checkpoints_kept: int = Field(2, gt=0, description="Older ones are deleted.")
+    time_limit_minutes: float | None = Field(None, gt=0, description="Save and stop this long after the command began.")
+    max_skipped_steps: int = Field(10, gt=0, description="This many steps in a row that are not finite stop the run.")
     log_every: int = Field(10, gt=0, description="Steps between lines of the log.")
 
     @model_validator(mode="after")
@@ -157,6 +165,12 @@ class Pretrain(Section):
                 f"batch_tokens ({self.batch_tokens}) is less than max_length ({self.max_length}). "
                 "It counts tokens, not sequences: raise it."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _stage_shards_what_is_offloaded(self) -> Self:
+        if self.zero_stage < (least := {"none": 0, "optimizer": 1, "parameters": 3}[self.offload]):
+            raise ValueError(f"offload: {self.offload} needs a zero_stage of at least {least}. Raise it.")
         return self
 
 
@@ -291,9 +305,10 @@ def _anchor_paths(draft: Draft, folder: Path, only: Callable[[Key], bool]) -> No
         return value.lower().endswith((".yaml", ".yml"))
 
     def is_folder(value: str) -> bool:  # and not a hub name
-        return value.startswith((".", "~")) or (folder / value).is_dir()
+        return value.startswith((".", "~")) or os.path.isdir(folder / value)  # noqa: PTH112 - takes any name
 
     anchor(("model",), is_folder)
+    anchor(("pretrain", "deepspeed_config"), lambda value: True)
     sources = at(("corpus", "sources"))
     listed: list[Key] = [
         ("corpus", "sources", index) for index in range(len(sources) if isinstance(sources, list) else 0)

@@ -1,24 +1,30 @@
 """The DeepSpeed engine. Every workaround for DeepSpeed lives here."""
 
+import io
 import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import ValidationError
 
 from sublang.domains.recipe import Pretrain
-from sublang.encoder.device import DTYPES, pick_precision
+from sublang.encoder.device import pick_precision
+from sublang.errors import SublangError, first_line, suggest
 from sublang.optim import adamw, set_rate
+from sublang.pretrain.engine_config import engine_config
 from sublang.pretrain.objectives.mlm import MicroBatch
 from sublang.pretrain.world import World
 
-_BUCKET = 50_000_000  # elements; DeepSpeed's default is larger than most encoders
+_TAG = "state"
 
 
 @cache
@@ -35,23 +41,34 @@ def _deepspeed() -> Any:
     return deepspeed
 
 
-def engine_config(settings: Pretrain, accumulation: int, precision: str) -> dict[str, Any]:
-    config: dict[str, Any] = {
-        "train_micro_batch_size_per_gpu": 1,  # one packed batch
-        "gradient_accumulation_steps": accumulation,
-        "gradient_clipping": settings.max_grad_norm,
-        "zero_optimization": {
-            "stage": settings.zero_stage,
-            "reduce_bucket_size": _BUCKET,
-            "allgather_bucket_size": _BUCKET,
-        },
-    }
-    if precision != "fp32":
-        # Autocast, because DeepSpeed's own bf16 mode rounds the pretrained weights and ModernBERT's rotary
-        # frequencies on the way in. Weights and gradients travel between ranks in fp32.
-        dtype = str(DTYPES[precision]).removeprefix("torch.")
-        config["torch_autocast"] = {"enabled": True, "dtype": dtype, "lower_precision_safe_modules": []}
-    return config
+def check_config(settings: Pretrain) -> None:
+    """Have DeepSpeed read the user's own JSON, so that a mistake in it shows before any work."""
+    if not (path := settings.deepspeed_config):
+        return
+    config = engine_config(settings, 1, "fp32")
+    try:
+        with redirect_stdout(sys.stderr):
+            _deepspeed().DeepSpeedConfig(config)
+    except ValidationError as failure:
+        problem, zero = failure.errors()[0], _deepspeed().runtime.zero.config.DeepSpeedZeroConfig
+        key, advice = ".".join(map(str, problem["loc"])), f"{problem['msg']}. See DeepSpeed's manual."
+        if problem["type"] == "extra_forbidden":
+            names = [field.alias or name for name, field in zero.model_fields.items()]
+            own = failure.title == zero.__name__ and len(problem["loc"]) == 1
+            advice = "unknown key. " + (suggest(key, names) if own else "Check its spelling in DeepSpeed's manual.")
+        raise SublangError(f"{path}: {key}: {advice}") from None
+    except Exception as error:  # it asserts, too
+        raise SublangError(f"{path}: DeepSpeed refuses it ({first_line(error)}). See DeepSpeed's manual.") from None
+
+
+@dataclass(frozen=True)
+class Update:
+    loss: torch.Tensor  # this rank's, summed over its targets
+    targets: torch.Tensor  # over all ranks
+    rate: float
+    applied: bool  # false if a gradient was not finite, so that the weights and the optimizer are as they were
+    grad_norm: torch.Tensor | float  # before clipping
+    loss_scale: float | None  # in fp16
 
 
 class Engine:
@@ -61,17 +78,24 @@ class Engine:
         self._world, self._stage = world, settings.zero_stage
         self.precision = pick_precision(settings.precision, world.device, "pretrain.precision")
         objective.to(world.device)
+        self._adamw: Any = adamw(objective, settings.weight_decay)
         os.environ.setdefault("LOCAL_RANK", "0")  # DeepSpeed insists on it, launcher or not
         with redirect_stdout(sys.stderr):
             # A torch optimizer, because one named in the config is compiled.
             self._engine, *_ = _deepspeed().initialize(
                 model=objective,
-                optimizer=adamw(objective, settings.weight_decay),
+                optimizer=self._adamw,
                 config=engine_config(settings, accumulation, self.precision),
             )
 
-    def step(self, micro_batches: Sequence[MicroBatch], rate: float) -> tuple[torch.Tensor, torch.Tensor]:
-        """One update. Returns this rank's summed loss, and the number of targets over all ranks."""
+    @property
+    def is_sharded(self) -> bool:
+        return self._stage > 0
+
+    def step(
+        self, micro_batches: Sequence[MicroBatch], rate: float, before_pass: Callable[[], None] = lambda: None
+    ) -> Update:
+        """One update. If `before_pass` raises, the state is still that of the step before, and can be saved."""
         engine, world = self._engine, self._world
         engine.train()
         set_rate(engine.optimizer, rate)
@@ -80,30 +104,41 @@ class Engine:
         scale = (world.size * len(micro_batches) / targets.clamp(min=1)).float()
         total = torch.zeros((), dtype=torch.float64, device=world.device)
         for micro in micro_batches:
+            before_pass()
             loss = engine(micro)
             engine.backward(loss * scale)
-            if self._stage == 0 and engine.is_gradient_accumulation_boundary():
-                self._plain_norm = self._measure_norm()
+            if not self.is_sharded and engine.is_gradient_accumulation_boundary():
+                norm = self._guard_plain_step()
             engine.step()
             total += loss.detach()
-        return total, targets
+        if not self.is_sharded:
+            return Update(total, targets, rate, bool(norm.isfinite()), norm, self._loss_scale())
+        applied = engine.was_step_applied()
+        reported = engine.get_global_grad_norm() if applied else torch.nan
+        return Update(total, targets, rate, applied, reported, self._loss_scale())
 
-    @property
-    def grad_norm(self) -> float:
-        """The last update's gradient norm, before clipping."""
-        return float(self._plain_norm if self._stage == 0 else self._engine.get_global_grad_norm() or 0)
-
-    def _measure_norm(self) -> torch.Tensor:
-        """DeepSpeed reports the norm under ZeRO only."""
+    def _guard_plain_step(self) -> torch.Tensor:
+        """The gradient's norm. Without ZeRO, DeepSpeed neither reports that nor skips a step that is not finite."""
         norm = torch.nn.utils.get_total_norm([each.grad for each in self._engine.parameters() if each.grad is not None])
-        scaler = self._engine.torch_autocast_z0_gradscaler
-        return norm / scaler.get_scale() if scaler else norm
+        if scaler := self._engine.torch_autocast_z0_gradscaler:
+            return norm / scaler.get_scale()
+        self._adamw.found_inf = (~norm.isfinite()).float()  # how a GradScaler has fused AdamW stand still
+        return norm
+
+    def _loss_scale(self) -> float | None:
+        if self.precision != "fp16":
+            return None
+        scaler = self._engine.torch_autocast_z0_gradscaler or self._engine.optimizer.torch_autocast_gradscaler
+        return scaler.get_scale()
 
     @torch.no_grad()
-    def mean_loss(self, micro_batches: Sequence[MicroBatch]) -> float:
+    def mean_loss(self, micro_batches: Sequence[MicroBatch], before_pass: Callable[[], None] = lambda: None) -> float:
         self._engine.eval()
-        total = self._world.sum(sum(self._engine(micro).double() for micro in micro_batches))
-        return float(total / self._world.sum(sum(micro.targets for micro in micro_batches)))
+        total = torch.zeros((), dtype=torch.float64, device=self._world.device)
+        for micro in micro_batches:
+            before_pass()
+            total += self._engine(micro)
+        return float(self._world.sum(total) / self._world.sum(sum(micro.targets for micro in micro_batches)))
 
     def weights(self, model: torch.nn.Module) -> dict[str, torch.Tensor]:
         """Whole fp32 parameters, on the main rank. Saving a ZeRO-3 model as it stands would write empty tensors."""
@@ -116,12 +151,33 @@ class Engine:
 
     def save(self, folder: Path) -> None:
         with redirect_stdout(sys.stderr):
-            self._engine.save_checkpoint(str(folder), tag="state", save_latest=False)
+            self._engine.save_checkpoint(str(folder), tag=_TAG, save_latest=False)
 
-    def load(self, folder: Path) -> bool:
-        """False if nothing was there, which DeepSpeed does not treat as an error."""
+    def convert(self, folder: Path, universal: Path) -> None:
+        """Write a checkpoint again in DeepSpeed's universal form, which any number of ranks can load."""
+        from deepspeed.checkpoint import ds_to_universal
+
+        folders = {"input_folder": str(folder / _TAG), "output_folder": str(universal / _TAG)}
+        workers = {"num_extract_workers": 1, "num_merge_workers": 1}  # more would fork this rank
+        options = Namespace(**folders, **workers, keep_temp_folder=False, strict=True, inject_missing_state=True)
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            ds_to_universal.main(options)
+
+    def load(self, folder: Path, universal: bool = False) -> None:
+        own = [{name: value for name, value in group.items() if name != "params"} for group in self._adamw.param_groups]
+        # Set for this call alone, since it also changes the names under which checkpoints are saved.
+        self._engine._config.load_universal_checkpoint = universal
         with redirect_stdout(sys.stderr):
-            return self._engine.load_checkpoint(str(folder), tag="state")[0] is not None
+            loaded, _ = self._engine.load_checkpoint(str(folder), tag=_TAG)
+        self._engine._config.load_universal_checkpoint = False
+        if loaded is None:  # DeepSpeed does not take this for an error
+            raise FileNotFoundError("files are missing")
+        # At stage 3 a universal load gives every group the first one's decay, and all of them one step counter.
+        for group, settings in zip(self._adamw.param_groups, own, strict=True):
+            group.update(settings)
+        for state in self._adamw.state.values():
+            if "step" in state:
+                state["step"] = state["step"].clone()
 
     def close(self) -> None:
         self._engine.destroy()

@@ -50,8 +50,10 @@ def fit_new_weights(
                 table.requires_grad_().register_hook(lambda grad: grad * rows.view(-1, *[1] * (grad.ndim - 1)))
             )
     # So few weights have gradients and optimizer state that there is nothing worth sharding.
-    alone = settings.model_copy(update={"zero_stage": 0, "weight_decay": 0.0})
-    engine = Engine(MaskedLanguageModel(model), alone, feed.accumulation, world)
+    alone = settings.model_copy(
+        update={"zero_stage": 0, "weight_decay": 0.0, "offload": "none", "deepspeed_config": None}
+    )
+    engine = Engine(MaskedLanguageModel(model, settings.activation_checkpointing), alone, feed.accumulation, world)
     with console.progress("new weights", steps, "steps") as advance:
         for step in range(1, steps + 1):
             # These are the batches after the run's last, so that the run does not open on text just seen.

@@ -17,7 +17,8 @@ from sublang.pretrain.embeddings import adopt_vocabulary
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.feed import Feed
 from sublang.pretrain.head import fit_new_weights, head_steps
-from sublang.pretrain.loop import Log, Mirror, train
+from sublang.pretrain.log import Log, Mirror
+from sublang.pretrain.loop import train
 from sublang.pretrain.objectives.mlm import MaskedLanguageModel
 from sublang.pretrain.world import World
 
@@ -43,8 +44,8 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
     """Train, from the last checkpoint in the job's folder if there is one."""
     settings, vocabulary = job.settings, Vocabulary.load(job.tokenizer)
     feed = Feed(job.store, vocabulary, job.corpus, settings, job.seed, world)
-    checkpoints = Checkpoints(job.folder / "checkpoints", world)
-    resuming = bool(checkpoints.whole())
+    checkpoints = Checkpoints(job.folder / "checkpoints", world, settings.checkpoints_kept)
+    resuming = checkpoints.latest()
 
     torch.manual_seed(job.seed)
     original = Vocabulary.load(job.base.folder)
@@ -61,13 +62,13 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
     if has_new_weights and not resuming:
         fit_new_weights(loaded, new_rows, feed, settings, job.seed, world)
 
-    engine = Engine(MaskedLanguageModel(loaded.model), settings, feed.accumulation, world)
+    engine = Engine(
+        MaskedLanguageModel(loaded.model, settings.activation_checkpointing), settings, feed.accumulation, world
+    )
     try:
-        at = checkpoints.restore(engine) if resuming else Position()
-        if resuming:
-            console.note(f"pretrain: resuming after step {at.step}")
-        log = Log(job.folder / "metrics.jsonl", mirror, at.step, world)
-        train(engine, feed, settings, job.seed, world, checkpoints, log, at)
+        at = checkpoints.restore(engine, resuming) if resuming else Position()
+        log = Log(job.folder / "metrics.jsonl", mirror, at, world)
+        train(engine, feed, settings, job.seed, world, checkpoints, log)
         weights = engine.weights(loaded.model)
     finally:
         engine.close()
@@ -78,6 +79,7 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
         "ranks": world.size,
         "head_steps": head_steps(settings) if has_new_weights else 0,
         "new_head": bool(loaded.new),
+        "skipped_steps": log.at.skipped_steps,
         "mix": feed.mix,
         "epochs": settings.steps * settings.batch_tokens / int(feed.train.lengths.sum()),
     }

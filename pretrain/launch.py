@@ -7,8 +7,14 @@ import socket
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
 
 from sublang.errors import SublangError
+
+_STARTER = "SUBLANG_STARTED_BY"
 
 
 def launch(ranks: int, arguments: Sequence[str]) -> int:
@@ -22,11 +28,22 @@ def launch(ranks: int, arguments: Sequence[str]) -> int:
         *(sys.executable, "-m", "deepspeed.launcher.launch", f"--world_info={world}", "--quiet"),
         *("--master_addr=127.0.0.1", f"--master_port={port}", "--module", "sublang.pretrain", *arguments),
     ]
-    with subprocess.Popen(command, stdout=sys.__stderr__) as launcher:
+    with subprocess.Popen(command, stdout=sys.__stderr__, env={**os.environ, _STARTER: str(os.getpid())}) as launcher:
         try:
             return launcher.wait()
         finally:
             launcher.terminate()  # on an interrupt; the launcher then ends its ranks
+
+
+def starters() -> list[int]:
+    """The processes that this rank must not outlive. Killing one of them passes no signal on to the ranks."""
+    found = [int(os.environ[_STARTER])] if _STARTER in os.environ else []
+    with suppress(psutil.Error):
+        for process in psutil.Process().parents()[:2]:
+            command = process.cmdline()[:4]
+            if "deepspeed.launcher.launch" in command or any(Path(part).name == "deepspeed" for part in command[:2]):
+                found.append(process.pid)
+    return found
 
 
 def _devices(ranks: int) -> Sequence[int | str]:

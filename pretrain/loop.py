@@ -1,44 +1,23 @@
 """The pretraining loop."""
 
-import json
 import math
-import time
-from collections.abc import Callable
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
-from sublang import console
-from sublang.artifacts import read_log, write_log
+from sublang import console, stopping
 from sublang.domains.recipe import Pretrain
 from sublang.errors import SublangError
 from sublang.optim import rate_factor
-from sublang.pretrain.checkpoints import Checkpoints, Position
+from sublang.pretrain.checkpoints import Checkpoints
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.feed import Feed
+from sublang.pretrain.log import Log
 from sublang.pretrain.sampler import DROPOUT
 from sublang.pretrain.world import World
 
-Mirror = Callable[[list[dict[str, Any]]], None]
-
-
-class Log:
-    """`metrics.jsonl`, which only the main rank writes, and whatever mirrors it."""
-
-    def __init__(self, path: Path, mirror: Mirror, resumed_at: int, world: World) -> None:
-        self._path, self._mirror, self._writes = path, mirror, world.is_main
-        if self._writes:
-            # The steps after the checkpoint are about to be run, and logged, again.
-            write_log(path, [row for row in read_log(path) if resumed_at and row["step"] <= resumed_at])
-
-    def add(self, row: dict[str, Any]) -> None:
-        if self._writes:
-            with self._path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(row) + "\n")
-            self._mirror([row])
+_SCALE_SEARCH = 16  # fp16 starts at a loss scale of 2^16, and skips steps by design while it halves that
+_REMEDY = "Lower pretrain.learning_rate, or set pretrain.precision=fp32. The checkpoints from before are kept."
 
 
 def seed_dropout(seed: int, step: int, rank: int) -> None:
@@ -47,54 +26,64 @@ def seed_dropout(seed: int, step: int, rank: int) -> None:
 
 
 def train(
-    engine: Engine,
-    feed: Feed,
-    settings: Pretrain,
-    seed: int,
-    world: World,
-    checkpoints: Checkpoints,
-    log: Log,
-    at: Position,
+    engine: Engine, feed: Feed, settings: Pretrain, seed: int, world: World, checkpoints: Checkpoints, log: Log
 ) -> None:
-    heldout = feed.heldout()
-    heldout_every = settings.heldout_every or math.ceil(settings.steps / 5)
+    heldout, heldout_every = feed.heldout(), settings.heldout_every or math.ceil(settings.steps / 5)
+    most_skipped = settings.max_skipped_steps + _SCALE_SEARCH * (engine.precision == "fp16")
+    first = saved = log.at.step
+    in_a_row = 0
 
-    def measure() -> dict[str, float]:
-        loss = engine.mean_loss(heldout)
-        return {"heldout_loss": loss, "heldout_loss_per_byte": loss * feed.tokens_per_byte}
+    def may_stop() -> None:
+        # The time limit waits for one step, so that a command which is repeated always gets somewhere.
+        check(timed=log.at.step > first)
 
-    if at.step == 0:
-        log.add(asdict(at) | measure())
+    def is_due(every: int) -> bool:
+        return log.at.step % every == 0 or log.at.step == settings.steps
 
-    with console.progress("pretrain", settings.steps, "steps", at.step) as advance:
-        losses, tokens, remark, clock = [], 0, "", time.perf_counter()
-        for step in range(at.step + 1, settings.steps + 1):
-            batch = feed.step(step)
-            rate = settings.learning_rate * rate_factor(step, settings.steps, settings.warmup, settings.decay)
-            seed_dropout(seed, step, world.rank)
-            losses.append(engine.step(batch.micro_batches, rate))
-            tokens += batch.tokens
+    def validate() -> None:
+        log.write_line()
+        if not math.isfinite(loss := engine.mean_loss(heldout, may_stop)):
+            raise SublangError(f"pretrain: the held-out loss is {loss} at step {log.at.step}. {_REMEDY}")
+        log.amend({"heldout_loss": loss, "heldout_loss_per_byte": loss * feed.tokens_per_byte})
+        log.start_clock()
 
-            validate = step % heldout_every == 0 or step == settings.steps
-            save = step % settings.checkpoint_every == 0 and step < settings.steps
-            if step % settings.log_every == 0 or validate or save:
-                sums, targets = zip(*losses, strict=True)
-                loss = float(world.sum(sum(sums))) / max(float(sum(targets)), 1)
-                if not math.isfinite(loss):
+    def save() -> int:
+        log.write_line()
+        checkpoints.save(engine, log.at)
+        log.start_clock()
+        return log.at.step
+
+    with (
+        stopping.deferred(settings.time_limit_minutes, world.highest) as check,
+        console.progress("pretrain", settings.steps, "steps", first) as advance,
+    ):
+        try:
+            if is_due(heldout_every) and not log.has_heldout:
+                validate()
+            log.start_clock()
+            for step in range(first + 1, settings.steps + 1):
+                batch = feed.step(step)
+                rate = settings.learning_rate * rate_factor(step, settings.steps, settings.warmup, settings.decay)
+                seed_dropout(seed, step, world.rank)
+                update = engine.step(batch.micro_batches, rate, may_stop)
+                log.count(update, batch.tokens)
+
+                in_a_row = 0 if update.applied else in_a_row + 1
+                if in_a_row:
+                    console.warn(f"pretrain: step {step} was skipped, because its loss or gradient is not finite.")
+                if in_a_row or is_due(settings.log_every):
+                    log.write_line()
+                if in_a_row >= most_skipped or log.at.skipped_steps == settings.steps:
                     raise SublangError(
-                        f"pretrain: the loss became {loss} by step {step}. Lower pretrain.learning_rate, "
-                        "or set pretrain.precision=fp32."
+                        f"pretrain: {in_a_row} steps in a row were not finite, to step {step}. {_REMEDY}"
                     )
-                seconds = time.perf_counter() - clock
-                at = Position(step, at.tokens + tokens, at.seconds + seconds)
-                row = {**asdict(at), "loss": loss, "learning_rate": rate, "tokens_per_second": tokens / seconds}
-                if math.isfinite(engine.grad_norm):  # fp16 overflows now and then by design, and skips that update
-                    row["grad_norm"] = engine.grad_norm
-                losses, tokens, remark = [], 0, f"loss {loss:.3f}"
-                if validate:
-                    row |= measure()
-                clock = time.perf_counter()
-                log.add(row)
-                if save:
-                    checkpoints.save(engine, at)
-            advance(1, batch.tokens, remark)
+                if is_due(heldout_every):
+                    validate()
+                # Weights that may be diverging must not push the good checkpoints out.
+                if is_due(settings.checkpoint_every) and not in_a_row:
+                    saved = save()
+                advance(1, batch.tokens, log.remark)
+        except stopping.Stopped:
+            if log.at.step > saved:
+                console.note(f"pretrain: saved step {save()}")
+            raise

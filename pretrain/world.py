@@ -3,9 +3,11 @@
 import atexit
 import itertools
 import os
+import re
 import socket
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
@@ -19,6 +21,7 @@ from sublang.errors import SublangError
 COLLECTIVE_TIMEOUT = timedelta(minutes=30)
 # Building a corpus, which the other ranks wait for, may take far longer than any collective should.
 PREPARATION_TIMEOUT = timedelta(days=7)
+_LOST = re.compile(r"by peer|Broken pipe|Timed out waiting|Connection closed")  # gloo raises plain RuntimeErrors
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class World:
     size: int
     device: torch.device
     store: dist.Store
+    hosts: dist.ProcessGroup | None = None  # on GPUs, a group that talks without waiting for the device
     _messages: Iterator[int] = field(default_factory=itertools.count)
 
     @property
@@ -39,6 +43,25 @@ class World:
         if self.size > 1:
             dist.all_reduce(total)
         return total
+
+    def highest(self, value: int) -> int:
+        found = torch.tensor(int(value))
+        if self.size > 1:
+            dist.all_reduce(found, dist.ReduceOp.MAX, self.hosts)
+        return int(found)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Within this, losing touch with another rank is an error that says so."""
+        try:
+            yield
+        except RuntimeError as error:
+            if self.size == 1 or not (isinstance(error, dist.DistError) or _LOST.search(str(error))):
+                raise
+            raise SublangError(
+                f"rank {self.rank} lost touch with another rank, which has died or hangs; its own output may say why. "
+                "The same command resumes from the last checkpoint."
+            ) from None
 
     def barrier(self) -> None:
         self.sum(0).item()
@@ -74,7 +97,8 @@ def join() -> World:
     backend = "nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=COLLECTIVE_TIMEOUT)
     atexit.register(dist.destroy_process_group)
-    return World(rank, size, device, store)
+    hosts = dist.new_group(backend="gloo", timeout=COLLECTIVE_TIMEOUT) if backend == "nccl" and size > 1 else None
+    return World(rank, size, device, store, hosts)
 
 
 def _meet(rank: int, size: int, address: str, private: bool) -> dist.Store:

@@ -12,7 +12,7 @@ from typing import Any
 import xxhash
 
 from sublang import console
-from sublang.errors import SublangError
+from sublang.errors import NewerFormat, SublangError
 
 STAGE_FORMAT = 1
 STAMP = "stage.json"
@@ -59,6 +59,14 @@ def write_text(path: Path, content: str) -> None:
     partial.replace(path)
 
 
+def flush_folder(folder: Path) -> None:
+    """Have its files reach the disk, so that a rename which follows cannot outlast them in a power cut."""
+    for path in folder.rglob("*"):
+        if path.is_file() and WORK not in path.relative_to(folder).parts:
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+
+
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
@@ -67,11 +75,11 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
     """Read a file that sublang wrote, unless a later release wrote it."""
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
-        version = stored["format"]
+        version = int(stored["format"])
     except (OSError, ValueError, KeyError, TypeError):
         raise SublangError(f"{path}: missing or damaged. Restore it, or delete its folder to build it again.") from None
     if version > newest_format:
-        raise SublangError(f"{path}: written in format {version}, and this release reads {newest_format}. Upgrade it.")
+        raise NewerFormat(f"{path}: written in format {version}, and this release reads {newest_format}. Upgrade it.")
     return stored
 
 
@@ -145,6 +153,7 @@ class Stage:
                 shutil.rmtree(leftover, ignore_errors=True)
         summary: dict[str, Any] = {}
         yield partial, summary
+        flush_folder(partial)
         self.write_stamp(partial, summary)
         if self.folder.exists():
             self.folder.rename(self.folder.with_name(hidden + "old"))

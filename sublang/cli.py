@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -81,6 +82,7 @@ def run(
     assignments: Assignments = None,
     until: Annotated[Until | None, typer.Option(help="Stop after this stage.")] = None,
     ranks: Annotated[int, typer.Option(min=1, help="Pretrain in this many processes on this machine.")] = 1,
+    plan: Annotated[bool, typer.Option("--plan", help="Only print the stages, tokens, memory and time.")] = False,
 ) -> None:
     """Build the corpus, pretrain, fine-tune and report. The same command again resumes."""
     from sublang import console, pipeline
@@ -92,7 +94,12 @@ def run(
         )
     loaded = load_recipe(recipe, assignments or (), corpus or ())
     folder = out or RUNS / loaded.name
-    if results := pipeline.run(loaded, folder.resolve(), until, ranks):
+    if plan:
+        from sublang.stages.forecast import forecast
+
+        for columns, *rows in forecast(loaded, folder.resolve(), until, ranks):
+            _print_table(columns, rows)
+    elif results := pipeline.run(loaded, folder.resolve(), until, ranks):
         _print_results(results)
         console.note(f"report: {folder / 'report.html'}\nmodel: {folder / 'model'}\ndashboard: sublang ui {folder}")
     else:
@@ -211,23 +218,47 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
 ) -> None:
     """Start the MLflow dashboard, on loopback only."""
-    from sublang.tracking import serve, tracking_uri
+    from sublang.tracking.address import serve, tracking_uri
 
     serve(tracking_uri(folder.resolve().parent if (folder / "run.json").exists() else folder), port)
 
 
+@app.command()
+def doctor() -> None:
+    """Say what this machine can do. It exits with 1 if something that sublang needs does not work."""
+    from sublang.stages.doctor import examine
+
+    findings = examine(RUNS)
+    _print_table(("check", "state", "found"), [(each.what, each.state, each.found) for each in findings])
+    raise typer.Exit(any(each.state == "failed" for each in findings))
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    from sublang import console
+    from sublang import console, stopping
+    from sublang.shortages import shortage
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale
+    given = without_rank_flag(sys.argv[1:] if arguments is None else arguments)
+    stopping.begin()
     try:
-        given = without_rank_flag(sys.argv[1:] if arguments is None else arguments)
-        app(_one_flag_a_benchmark(given), prog_name="sublang")
-    except SublangError as error:
-        if not console.is_main_rank():
-            time.sleep(_DEFERENCE_SECONDS)
-        console.error(str(error))
+        # A rank that waits for another runs no handler meanwhile, so the signal itself must end it.
+        with nullcontext() if given[:1] == ["pretrain"] else stopping.listening():
+            app(_one_flag_a_benchmark(given), prog_name="sublang")
+    except stopping.Stopped as stopped:
+        console.note(str(stopped))
+        sys.exit(stopped.status)
+    except Exception as error:
+        if message := shortage(error):
+            console.error(message)
+        elif isinstance(error, OSError) and error.filename:
+            console.error(f"{error.filename}: {error.strerror}. Check the path and its permissions.")
+        elif isinstance(error, SublangError):
+            if not console.is_main_rank():
+                time.sleep(_DEFERENCE_SECONDS)
+            console.error(str(error))
+        else:
+            raise
         sys.exit(2)
 
 

@@ -12,6 +12,10 @@ class BrokenRecord(SublangError):
     """A fault that ends with its record, so that a corpus can count it and read on."""
 
 
+class NewerFormat(SublangError):
+    """A file that a later release wrote, and that is therefore not damaged."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to `word`, or all of them when none is near."""
     by_folded = {choice.lower(): choice for choice in choices}

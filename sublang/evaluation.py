@@ -15,7 +15,8 @@ from sublang.models import ModelFiles, find_model
 from sublang.stages.folder import check_folder, claim, folder_id
 from sublang.stages.reporting import report_stage
 from sublang.stages.scoring import Protocol, hold_contest, read_benchmarks
-from sublang.tracking import Tracker, tracking_uri, versions
+from sublang.tracking import Tracker, versions
+from sublang.tracking.address import tracking_uri
 
 
 def evaluate(names: Sequence[str], benchmarks: Sequence[str], settings: Evaluation, out: Path) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def _hold(
         key = digest([folder_id(out), list(models), fingerprints, settings.seed, settings.finetune.model_dump()])
         # The stage `finetune` is the children's.
         tags = {"stage": "task_model" if command == "finetune" else command, "seed": settings.seed}
-        tracker = Tracker(uri, settings.tracking.experiment)
+        tracker = Tracker(uri, settings.tracking.experiment, folder_id(out))
         with tracker.run(out.name, key, tags, settings.model_dump() | about) as parent:
             contests = []
             for benchmark, own in zip(benchmarks, splits, strict=True):

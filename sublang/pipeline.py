@@ -1,22 +1,26 @@
 """A run from start to end: which stages, in which order, on which ranks."""
 
+import signal
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from sublang import stopping
 from sublang.artifacts import write_text
 from sublang.domains.recipe import Recipe
 from sublang.errors import SublangError
 from sublang.models import find_model
-from sublang.stages.folder import claim
+from sublang.shortages import LESS_MEMORY
+from sublang.stages.folder import claim, folder_id
 from sublang.stages.plan import Plan, make_plan
 from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, follow, pretrain_stage
 from sublang.stages.reporting import report_stage, results_of_run
 from sublang.stages.scoring import Protocol, hold_contest, read_benchmarks
-from sublang.tracking import Run, Tracker, tracking_uri, versions
+from sublang.tracking import Run, Tracker, versions
+from sublang.tracking.address import tracking_uri
 
 
 def run(recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1) -> dict[str, Any] | None:
@@ -27,7 +31,7 @@ def run(recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1) -> 
     if until in (None, "pretrain"):
         check_pretraining(plan)
         if ranks > 1 and not plan.pretrained:
-            _pretrain_in_ranks(recipe, out, ranks)
+            _pretrain_in_ranks(recipe, out, ranks, uri)
 
     with _opened(plan, uri) as parent:
         corpus_stage(plan, parent)
@@ -45,20 +49,29 @@ def run(recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1) -> 
 
 def run_as_rank(recipe: Recipe, out: Path) -> None:
     """The stages up to pretraining, as one rank under a launcher. Only the main rank prepares data and tracks."""
+    from sublang.pretrain.launch import starters
     from sublang.pretrain.world import join
 
+    if pids := starters():
+        stopping.end_with(pids)
     # Joining comes first: reading a large corpus for its fingerprint may take longer than ranks wait to meet.
-    if (world := join()).is_main:
-        uri = tracking_uri(out.parent)
-        plan = make_plan(recipe, out)
-        check_pretraining(plan)
-        with _opened(plan, uri) as parent:
-            corpus_stage(plan, parent)
-            tokenizer_stages(plan, parent)
-            pretrain_stage(plan, parent, world)
-    else:
-        follow(recipe, out, world)
-    world.barrier()
+    world = join()
+    with world.together():
+        if world.is_main:
+            with stopping.listening():
+                uri = tracking_uri(out.parent)
+                plan = make_plan(recipe, out)
+                check_pretraining(plan)
+                with _opened(plan, uri) as parent:
+                    corpus_stage(plan, parent)
+                    tokenizer_stages(plan, parent)
+                    pretrain_stage(plan, parent, world)
+        else:
+            try:
+                follow(recipe, out, world)
+            except stopping.Stopped:
+                return  # the main rank gives the status; the launcher would take this one's for a crash
+        world.barrier()
 
 
 @contextmanager
@@ -75,20 +88,27 @@ def _opened(plan: Plan, uri: str) -> Iterator[Run]:
             "seed": recipe.seed,
         }
         settings = recipe.model_dump() | {"versions": versions(), "fingerprints": plan.fingerprints}
-        with Tracker(uri, recipe.tracking.experiment).run(recipe.name, plan.key, tags, settings) as parent:
-            if not parent.mirrored:
-                parent.log_files(plan.out / "recipe.yaml")
+        tracker = Tracker(uri, recipe.tracking.experiment, folder_id(plan.out))
+        with tracker.run(recipe.name, plan.key, tags, settings) as parent:
+            parent.log_files(plan.out / "recipe.yaml")
             yield parent
 
 
-def _pretrain_in_ranks(recipe: Recipe, out: Path, ranks: int) -> None:
+def _pretrain_in_ranks(recipe: Recipe, out: Path, ranks: int, uri: str) -> None:
     from sublang.pretrain.launch import launch
 
     with tempfile.TemporaryDirectory() as scratch:
         resolved = Path(scratch, "recipe.yaml")
         write_text(resolved, recipe.to_yaml())
         status = launch(ranks, [str(resolved), "--out", str(out)])
-    if status == 2:  # a rank has explained the mistake
-        raise SystemExit(2)
+    if status == 2 or status in stopping.CAUSES:  # a rank has said why
+        raise SystemExit(status)
     if status:
-        raise SublangError(f"--ranks {ranks}: a rank ended with status {status}; see above. The same command resumes.")
+        with suppress(SublangError), claim(out):  # a rank that was killed has left its runs RUNNING
+            Tracker(uri, recipe.tracking.experiment, folder_id(out)).flush()
+        cause = (
+            f"was killed, which the system does for lack of memory. {LESS_MEMORY}"
+            if status == 256 - signal.SIGKILL
+            else f"ended with status {status}; see above. The same command resumes."
+        )
+        raise SublangError(f"--ranks {ranks}: a rank {cause}")

@@ -37,7 +37,7 @@ def data():
 def empty_store(tmp_path_factory):
     """An MLflow database with its schema, which takes seconds to create and none to copy."""
     path = tmp_path_factory.mktemp("store") / "mlflow.db"
-    Tracker(f"sqlite:///{path}", "Default")
+    Tracker(f"sqlite:///{path}", "Default").flush()
     return path
 
 

@@ -1,6 +1,8 @@
 import shutil
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 from tests import tiny
@@ -34,3 +36,20 @@ import sublang.pipeline
 assert not {"torch", "transformers", "mlflow", "seqeval", "sklearn"} & set(sys.modules)
 """
     tiny.execute([sys.executable, "-c", program])
+
+
+def test_without_seqeval_a_corpus_is_still_prepared(workdir, bert):
+    """Pitfall 54."""
+    program = "import sys; sys.modules['seqeval'] = None; from sublang.cli import main; main(sys.argv[1:])"
+    recipe = tiny.write_recipe(workdir, bert, benchmarks=[str(tiny.DEMO / "ner.yaml")])
+    assert (
+        "corpus: kept"
+        in tiny.execute([sys.executable, "-c", program, "run", recipe, "--until", "corpus", "--out", "run"]).stderr
+    )
+
+
+def test_the_libraries_that_sublang_reaches_into_are_pinned_to_the_tested_release():
+    """Pitfall 52: the oldest and the newest supported release are this one."""
+    required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    for name in ("torch", "transformers", "tokenizers", "deepspeed", "datatrove"):
+        assert f"{name}=={version(name).partition('+')[0]}" in required

@@ -89,6 +89,13 @@ def write_recipe(folder, model, pretrain=None, **others):
     return path
 
 
+def shard_everything(folder):
+    """A DeepSpeed file, without which ZeRO-3 would keep a tiny model whole and hide a rank that skips a module."""
+    sizes = ("param_persistence_threshold", "max_live_parameters", "max_reuse_distance", "prefetch_bucket_size")
+    (folder / "sharded.json").write_text(json.dumps({"zero_optimization": {f"stage3_{name}": 0 for name in sizes}}))
+    return str(folder / "sharded.json")
+
+
 def write_jsonl(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
@@ -122,9 +129,13 @@ def curve(out, name):
     return [row[name] for row in log_of(out) if name in row]
 
 
-def launcher_command(ranks, *arguments):
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+def launcher_command(ranks, *arguments):
+    port = free_port()
     flags = ["--master_addr", "127.0.0.1", "--master_port", port, "--num_gpus", ranks, "--hostfile", os.devnull]
     return [str(part) for part in (BIN / "deepspeed", *flags, "--module", *arguments)]
 

@@ -32,9 +32,9 @@ def collate(sequences: Sequence[Masked], filler: np.ndarray, device: torch.devic
 
 
 class MaskedLanguageModel(torch.nn.Module):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, recompute: bool = False) -> None:
         super().__init__()
-        self.encoder = Encoder(model)
+        self.encoder = Encoder(model, recompute)
 
     def forward(self, micro: MicroBatch) -> torch.Tensor:
         """The cross-entropy, summed over the targets."""

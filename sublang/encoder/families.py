@@ -6,7 +6,7 @@ modules and never read directly: that call is what makes ZeRO-3 gather them.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -14,40 +14,46 @@ import torch
 from sublang.encoder.attention import Layout, attend, lay_out
 from sublang.encoder.batch import Batch
 
+Layer = Callable[[torch.Tensor], torch.Tensor]
+Runner = Callable[[Layer, torch.Tensor], torch.Tensor]  # applies a layer to the hidden states
 
-def _bert(body: Any, batch: Batch) -> torch.Tensor:
+
+def _bert(body: Any, batch: Batch, run: Runner) -> torch.Tensor:
     """BERT, RoBERTa and ELECTRA."""
+
+    def block(layer: Any, layout: Layout, last: bool, hidden: torch.Tensor) -> torch.Tensor:
+        attention, asking = layer.attention.self, hidden[batch.read] if last else hidden
+        projected = attention.query(asking), attention.key(hidden), attention.value(hidden)
+        mixed = _attend(projected, attention.num_attention_heads, layout, attention.dropout)
+        return layer.feed_forward_chunk(layer.attention.output(mixed, asking))
+
     positions = batch.positions + getattr(body.embeddings, "padding_idx", -1) + 1
     hidden = body.embeddings(batch.ids[None], token_type_ids=batch.types[None], position_ids=positions[None])[0]
     if hasattr(body, "embeddings_project"):
         hidden = body.embeddings_project(hidden)
-    for layer, layout, last in _with_layouts(body.encoder.layer, batch):
-        attention, asking = layer.attention.self, hidden[batch.read] if last else hidden
-        projected = attention.query(asking), attention.key(hidden), attention.value(hidden)
-        mixed = _attend(projected, attention.num_attention_heads, layout, attention.dropout)
-        hidden = layer.feed_forward_chunk(layer.attention.output(mixed, asking))
+    for placed in _with_layouts(body.encoder.layer, batch):
+        hidden = run(partial(block, *placed), hidden)
     return hidden
 
 
-def _distilbert(body: Any, batch: Batch) -> torch.Tensor:
-    hidden = body.embeddings(batch.ids[None], position_ids=batch.positions[None])[0]
-    for layer, layout, last in _with_layouts(body.transformer.layer, batch):
+def _distilbert(body: Any, batch: Batch, run: Runner) -> torch.Tensor:
+    def block(layer: Any, layout: Layout, last: bool, hidden: torch.Tensor) -> torch.Tensor:
         attention, asking = layer.attention, hidden[batch.read] if last else hidden
         projected = attention.q_lin(asking), attention.k_lin(hidden), attention.v_lin(hidden)
         mixed = _attend(projected, attention.n_heads, layout, attention.dropout)
         hidden = layer.sa_layer_norm(attention.out_lin(mixed) + asking)
-        hidden = layer.output_layer_norm(layer.ffn.ff_chunk(hidden) + hidden)
+        return layer.output_layer_norm(layer.ffn.ff_chunk(hidden) + hidden)
+
+    hidden = body.embeddings(batch.ids[None], position_ids=batch.positions[None])[0]
+    for placed in _with_layouts(body.transformer.layer, batch):
+        hidden = run(partial(block, *placed), hidden)
     return hidden
 
 
-def _modernbert(body: Any, batch: Batch) -> torch.Tensor:
+def _modernbert(body: Any, batch: Batch, run: Runner) -> torch.Tensor:
     from transformers.models.modernbert.modeling_modernbert import apply_rotary_pos_emb
 
-    config = body.config
-    hidden = body.embeddings(batch.ids)
-    rotations = {kind: body.rotary_emb(hidden, batch.positions[None], kind) for kind in sorted(set(config.layer_types))}
-    windows = [config.sliding_window if kind == "sliding_attention" else None for kind in config.layer_types]
-    for layer, layout, last in _with_layouts(body.layers, batch, windows):
+    def block(layer: Any, layout: Layout, last: bool, hidden: torch.Tensor) -> torch.Tensor:
         attention = layer.attn
         query, key, value = attention.Wqkv(layer.attn_norm(hidden)).unflatten(1, (3, -1, attention.head_dim)).unbind(1)
         cos, sin = rotations[layer.attention_type]
@@ -56,7 +62,14 @@ def _modernbert(body: Any, batch: Batch) -> torch.Tensor:
             query, hidden = query[batch.read], hidden[batch.read]
         mixed = attend(query, key, value, layout, attention.attention_dropout if attention.training else 0.0)
         hidden = hidden + attention.out_drop(attention.Wo(mixed))
-        hidden = hidden + layer.mlp(layer.mlp_norm(hidden))
+        return hidden + layer.mlp(layer.mlp_norm(hidden))
+
+    config = body.config
+    hidden = body.embeddings(batch.ids)
+    rotations = {kind: body.rotary_emb(hidden, batch.positions[None], kind) for kind in sorted(set(config.layer_types))}
+    windows = [config.sliding_window if kind == "sliding_attention" else None for kind in config.layer_types]
+    for placed in _with_layouts(body.layers, batch, windows):
+        hidden = run(partial(block, *placed), hidden)
     return body.final_norm(hidden)
 
 
@@ -74,7 +87,7 @@ def _attend(projected: tuple[torch.Tensor, ...], heads: int, layout: Layout, dro
     return attend(query, key, value, layout, dropout.p if dropout.training else 0.0)
 
 
-FAMILIES: dict[str, Callable[[Any, Batch], torch.Tensor]] = {
+FAMILIES: dict[str, Callable[[Any, Batch, Runner], torch.Tensor]] = {
     "bert": _bert,
     "roberta": _bert,
     "electra": _bert,

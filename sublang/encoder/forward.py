@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
+from sublang import console
 from sublang.encoder.batch import Batch, on_device
 from sublang.encoder.dropout import replace_dropout
-from sublang.encoder.families import FAMILIES
+from sublang.encoder.families import FAMILIES, Layer
 
 
 def has_fast_path(config: Any) -> bool:
@@ -22,21 +24,34 @@ def has_fast_path(config: Any) -> bool:
 
 
 class Encoder(nn.Module):
-    """Maps a `Batch` to logits, [reads, outputs]. For a head over whole sequences, read position 0 of each row."""
+    """Maps a `Batch` to logits, [reads, outputs]. For a head over whole sequences, read position 0 of each row.
 
-    def __init__(self, model: Any) -> None:
+    With `recompute`, a layer's activations are computed again in the backward pass instead of being kept.
+    """
+
+    def __init__(self, model: Any, recompute: bool = False) -> None:
         super().__init__()
-        self.model = model
+        self.model, self._recompute = model, recompute
         self.fast = has_fast_path(model.config)
         if self.fast:
             replace_dropout(model)
+        elif recompute and model.supports_gradient_checkpointing:
+            model.gradient_checkpointing_enable({"use_reentrant": True})
+        elif recompute:
+            console.warn(f"{model.config.model_type} has no activation checkpointing, so it trains without.")
 
     def forward(self, batch: Batch) -> torch.Tensor:
         return self._packed(batch) if self.fast else self._padded(batch)
 
+    def _run_layer(self, layer: Layer, hidden: torch.Tensor) -> torch.Tensor:
+        # Reentrant, because the other kind checks the shapes of weights that ZeRO-3 has let go by then.
+        return (
+            checkpoint(layer, hidden, use_reentrant=True) if self._recompute and hidden.requires_grad else layer(hidden)
+        )
+
     def _packed(self, batch: Batch) -> torch.Tensor:
         body = self.model.base_model
-        hidden = FAMILIES[self.model.config.model_type](body, batch)[:, None]
+        hidden = FAMILIES[self.model.config.model_type](body, batch, self._run_layer)[:, None]
         # Every family spells its heads differently. A shallow copy of the model whose body hands on these hidden
         # states, as sequences of one token, runs whichever head it has by the model's own code.
         head = copy.copy(self.model)

@@ -14,7 +14,10 @@ from sublang.models import ModelFiles, find_model
 from sublang.stages.folder import check_folder, folder_id
 
 # These change how pretraining runs, not what it computes, so they stay out of its key.
-_OPERATIONAL = {"micro_batch_tokens", "checkpoint_every", "log_every", "heldout_every"}
+_OPERATIONAL = {
+    *("micro_batch_tokens", "offload", "activation_checkpointing", "deepspeed_config"),
+    *("checkpoint_every", "checkpoints_kept", "log_every", "heldout_every", "time_limit_minutes", "max_skipped_steps"),
+}
 
 
 @dataclass(frozen=True)

@@ -92,9 +92,7 @@ def _ensure(plan: Plan, stage: Stage, parent: Run, build: Build) -> None:
         if stage.finished:
             console.note(f"{stage.name}: reused")
         else:
-            parent.wake()
             with stage.building() as (folder, summary):
                 (folder / WORK).mkdir(exist_ok=True)
                 summary.update(build(plan, folder, folder / WORK))
-        if not run.mirrored:
-            run.log_numbers(stage.summary, stage.name)
+        run.log_numbers(stage.summary, stage.name)

@@ -1,8 +1,7 @@
 """The pretraining stage. torch is imported only when there is training to do."""
 
-import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sublang import console
 from sublang.artifacts import read_log
@@ -22,6 +21,8 @@ CURVES = {
     "heldout_loss_per_byte": "heldout/loss_per_byte",
     "learning_rate": "train/learning_rate",
     "grad_norm": "train/grad_norm",
+    "skipped_steps": "train/skipped_steps",
+    "loss_scale": "train/loss_scale",
     "tokens": "train/tokens",
     "tokens_per_second": "train/tokens_per_second",
 }
@@ -29,13 +30,15 @@ _OUTPUTS = ("model", "finetune/adapted", "results.json", "report.html", *EXPORTS
 
 
 def check_pretraining(plan: Plan) -> None:
-    """Refuse a model or a precision that cannot work, before the corpus is built."""
+    """Refuse a model or a setting that cannot work, before the corpus is built."""
     if not plan.pretrained:
         from sublang.encoder.device import pick_device, pick_precision
         from sublang.encoder.load import load_config
+        from sublang.pretrain.engine import check_config
 
         load_config(plan.base, "mlm")
         pick_precision(plan.recipe.pretrain.precision, pick_device(), "pretrain.precision")
+        check_config(plan.recipe.pretrain)
 
 
 def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> None:
@@ -48,11 +51,9 @@ def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> None:
         if stage.finished:
             console.note("pretrain: reused")
         else:
-            parent.wake()
             _train_and_export(plan, run)
-        if not run.mirrored:
-            run.log_curves(read_log(log), CURVES)
-            run.log_numbers(stage.summary, "pretrain")
+        run.log_curves(read_log(log), CURVES)
+        run.log_numbers(stage.summary, "pretrain")
 
 
 def follow(recipe: Recipe, out: Path, world: "World") -> None:
@@ -70,15 +71,12 @@ def _job(recipe: Recipe, out: Path, base: ModelFiles) -> "Job":
 
 
 def _train_and_export(plan: Plan, run: Run) -> None:
+    from sublang.pretrain.checkpoints import Checkpoints
     from sublang.pretrain.export import export_model
     from sublang.pretrain.job import pretrain
     from sublang.pretrain.world import join
 
-    def mirror(rows: list[dict[str, Any]]) -> None:
-        if not run.mirrored:
-            run.log_curves(rows, CURVES)
-
-    trained = pretrain(_job(plan.recipe, plan.out, plan.base), join(), mirror)
+    trained = pretrain(_job(plan.recipe, plan.out, plan.base), join(), lambda rows: run.log_curves(rows, CURVES))
     first, *_, last = read_log(plan.workspace.folder / "metrics.jsonl")
     with plan.pretrain.building() as (folder, summary):
         export_model(trained.weights, plan.base, plan.tokenizer.folder, folder)
@@ -93,7 +91,7 @@ def _train_and_export(plan: Plan, run: Run) -> None:
             heldout_loss_per_byte_before=first["heldout_loss_per_byte"],
             heldout_loss_per_byte_after=last["heldout_loss_per_byte"],
         )
-    shutil.rmtree(plan.workspace.folder / "checkpoints", ignore_errors=True)
+    Checkpoints(plan.workspace.folder / "checkpoints", join(), 0).prune()
     console.note(f"pretrain: held-out loss went from {first['heldout_loss']:.3f} to {last['heldout_loss']:.3f}")
 
 

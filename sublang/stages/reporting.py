@@ -42,18 +42,19 @@ def results_of_run(plan: Plan, contests: Sequence[Contest]) -> dict[str, Any]:
 def report_stage(results: dict[str, Any], out: Path, parent: Run) -> dict[str, Any]:
     paths = [out / name for name in ("results.json", "report.html", *EXPORTS)]
     with parent.child("report", digest(results), {"stage": "report"}, {}) as run:
-        if not (run.mirrored and all(map(Path.exists, paths)) and read_json(paths[0], RESULTS_FORMAT) == results):
+        if not (all(map(Path.exists, paths)) and read_json(paths[0], RESULTS_FORMAT) == results):
+            for stale in paths[1:]:  # so that a job killed here does not leave them to pass for the new results'
+                stale.unlink(missing_ok=True)
             write_json(paths[0], results)
             write_report(out)
-        if not run.mirrored:
-            for holder in (run, parent):
-                holder.log_files(*paths)
-            for row in results["results"]:
-                numbers = {row["model"]: row["mean"], "floor": row["floor"]}
-                parent.log_numbers(numbers, f"score/{safe_name(row['benchmark'])}")
-            for each in results["comparisons"]:
-                own = each["difference"] if len(models_of(results)) == 2 else {each["model"]: each["difference"]}
-                parent.log_numbers({each["benchmark"]: own}, "difference")
+        for holder in (run, parent):
+            holder.log_files(*paths)
+        for row in results["results"]:
+            numbers = {row["model"]: row["mean"], "floor": row["floor"]}
+            parent.log_numbers(numbers, f"score/{safe_name(row['benchmark'])}")
+        for each in results["comparisons"]:
+            own = each["difference"] if len(models_of(results)) == 2 else {each["model"]: each["difference"]}
+            parent.log_numbers({each["benchmark"]: own}, "difference")
     return results
 
 

@@ -126,9 +126,8 @@ class _Trials:
             self._ensure(stage, run)
             predictions = [row["prediction"] for row in read_log(stage.folder / "predictions.jsonl")]
             scores, scoring = score(self.used.scoring, self.used.test, predictions), self.used.scoring
-            if not run.mirrored:
-                numbers = {"score": scores.overall[scoring.metric], **scores.overall, "label_f1": scores.f1_by_label}
-                run.log_numbers(numbers, "test")
+            numbers = {"score": scores.overall[scoring.metric], **scores.overall, "label_f1": scores.f1_by_label}
+            run.log_numbers(numbers, "test")
         if not shown.finished:
             shutil.rmtree(shown.folder, ignore_errors=True)
             shutil.copytree(stage.folder, shown.folder, ignore=shutil.ignore_patterns("model", STAMP))
@@ -138,8 +137,7 @@ class _Trials:
 
     def _ensure(self, stage: Stage, run: Run) -> None:
         def mirror(*rows: dict[str, Any]) -> None:
-            if not run.mirrored:
-                run.log_curves(rows, CURVES)
+            run.log_curves(rows, CURVES)
 
         if stage.finished:
             console.note(f"{stage.name}: reused")
@@ -147,7 +145,6 @@ class _Trials:
             from sublang.finetune.export import save_task_model
             from sublang.finetune.loop import finetune
 
-            self.protocol.parent.wake()
             data, rate = self.prepared, stage.settings["finetune"]["learning_rate"]
             outcome = finetune(data, self.protocol.settings, rate, stage.settings["seed"], stage.name, mirror)
             with stage.building() as (folder, summary):
@@ -158,8 +155,7 @@ class _Trials:
                     save_task_model(outcome.model, outcome.task, self.model, folder / "model")
                 best = outcome.log[outcome.best_epoch - 1]["dev_score"]
                 summary.update(dev_score=best, best_epoch=outcome.best_epoch, counts=data.counts)
-        if not run.mirrored:
-            summary, sizes = stage.summary, {f"{name}_examples": len(each) for name, each in self.used.by_name.items()}
-            mirror(*read_log(stage.folder / "metrics.jsonl"))
-            run.log_numbers({"best": summary["dev_score"]}, "dev")
-            run.log_numbers({"best_epoch": summary["best_epoch"], **sizes, **summary["counts"]}, "finetune")
+        summary, sizes = stage.summary, {f"{name}_examples": len(each) for name, each in self.used.by_name.items()}
+        mirror(*read_log(stage.folder / "metrics.jsonl"))
+        run.log_numbers({"best": summary["dev_score"]}, "dev")
+        run.log_numbers({"best_epoch": summary["best_epoch"], **sizes, **summary["counts"]}, "finetune")

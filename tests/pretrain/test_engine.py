@@ -10,6 +10,7 @@ from sublang.domains.recipe import Pretrain
 from sublang.domains.vocabulary import Vocabulary
 from sublang.encoder.load import load_model
 from sublang.models import find_model
+from sublang.optim import rate_factor
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.masking import Masked, Masker
 from sublang.pretrain.objectives.mlm import MaskedLanguageModel, collate
@@ -71,10 +72,8 @@ def test_every_stage_and_split_matches_plain_pytorch(model_of, world, family, st
     history, size = [], 8 // accumulation
     for step in range(3):
         rows = uneven_rows(step)
-        loss, targets = engine.step(
-            [collate(rows[at : at + size], FILLER, world.device) for at in range(0, 8, size)], 1e-3
-        )
-        history += [float(loss / targets), engine.grad_norm]
+        update = engine.step([collate(rows[at : at + size], FILLER, world.device) for at in range(0, 8, size)], 1e-3)
+        history += [float(update.loss / update.targets), float(update.grad_norm)]
     expected_history, expected_weights = plain_training(model_of(family), 3)
     assert history == pytest.approx(expected_history, rel=2e-5)
     # A key's bias has no true gradient, and Adam turns the rounding noise in its place into steps.
@@ -94,10 +93,10 @@ def test_steps_with_no_targets_stay_finite(bert, world, stage):
     counts = []
     for seed, ids in enumerate([short] * 200 + [empty]):
         masked = Masker(vocabulary, 0.15)(ids, np.random.default_rng(seed))
-        loss, targets = engine.step([collate([masked], FILLER, world.device)], 1e-4)
-        assert np.isfinite([float(loss), engine.grad_norm]).all()
-        assert targets or loss == engine.grad_norm == 0
-        counts.append(int(targets))
+        update = engine.step([collate([masked], FILLER, world.device)], 1e-4)
+        assert update.applied and np.isfinite([float(update.loss), float(update.grad_norm)]).all()
+        assert update.targets or update.loss == update.grad_norm == 0
+        counts.append(int(update.targets))
     assert 20 < counts.count(0) < 180
     assert all(each.isfinite().all() for each in engine.weights(model).values())
     engine.close()
@@ -106,14 +105,35 @@ def test_steps_with_no_targets_stay_finite(bert, world, stage):
 @pytest.mark.parametrize(("family", "stage"), [("bert", 0), ("bert", 1), ("modernbert", 2), ("modernbert", 3)])
 def test_bf16_follows_fp32_and_keeps_fp32_weights(model_of, world, family, stage):
     engine, model = start(model_of(family), world, 1, zero_stage=stage, precision="bf16")
-    losses = [
-        float(torch.div(*engine.step([collate(uneven_rows(step), FILLER, world.device)], 1e-3))) for step in range(3)
-    ]
+    updates = [engine.step([collate(uneven_rows(step), FILLER, world.device)], 1e-3) for step in range(3)]
+    losses = [float(each.loss / each.targets) for each in updates]
     expected = plain_training(model_of(family), 3)[0][::2]
     assert losses == pytest.approx(expected, abs=0.05)
     assert losses != pytest.approx(expected, abs=1e-5)
     assert {each.dtype for each in engine.weights(model).values()} == {torch.float32}
     engine.close()
+
+
+@pytest.mark.parametrize("stage", range(4))
+def test_a_step_that_is_not_finite_leaves_no_trace(bert, world, stage):
+    engine, model = start(bert, world, 1, zero_stage=stage)
+    for step in range(3):
+        batch = [collate(uneven_rows(step), FILLER, world.device)]
+        poison = model.cls.register_forward_hook(lambda module, inputs, logits: logits * torch.nan)
+        assert not engine.step(batch, 1e-3).applied
+        poison.remove()
+        assert engine.step(batch, 1e-3).applied
+    weights = {name: each for name, each in engine.weights(model).items() if not name.endswith("key.bias")}
+    expected = plain_training(bert, 3)[1]
+    torch.testing.assert_close(weights, {name: expected[name] for name in weights}, atol=5e-5, rtol=0)
+    engine.close()
+
+
+def test_a_tenth_of_a_hundred_steps_warm_up():
+    """Pitfall 52."""
+    rates = [rate_factor(step, 100, 0.1) for step in range(1, 101)]
+    assert rates[:10] == pytest.approx([step / 10 for step in range(1, 11)])
+    assert rates[10:] == sorted(rates[10:], reverse=True)
 
 
 def test_a_process_alone_listens_on_loopback_only(bert, world):

@@ -28,7 +28,8 @@ def jobs(tmp_path_factory, empty_store, bert, model_of):
     """Each job's folders from one rank (at stage 0, in one pass) and from two."""
     root = tmp_path_factory.mktemp("ranks")
     shutil.copy(empty_store, root / "mlflow.db")
-    recipe = tiny.write_recipe(root, bert, {"dropout": 0, "micro_batch_tokens": 64, "mask_rate": 0.3})
+    training = {"dropout": 0, "micro_batch_tokens": 64, "mask_rate": 0.3}
+    recipe = tiny.write_recipe(root, bert, training | {"deepspeed_config": tiny.shard_everything(root)})
     short = tiny.write_jsonl(
         root / "short.jsonl", [{"text": f"the dose of the drug is {n} , and it is low ."} for n in range(6)]
     )
@@ -36,6 +37,7 @@ def jobs(tmp_path_factory, empty_store, bert, model_of):
     settings = {
         **{f"stage{stage}": [f"pretrain.zero_stage={stage}"] for stage in range(4)},
         "modernbert": ["pretrain.zero_stage=3", f"model={model_of('modernbert')}"],
+        "frugal": ["pretrain={zero_stage: 3, offload: parameters, activation_checkpointing: true}"],
         "grown": ["pretrain.zero_stage=3", f"model={grown}", "pretrain.head_steps=3"],
         "extended": ["pretrain.zero_stage=3", "tokenizer={mode: extend, new_tokens: 40}", "pretrain.head_steps=3"],
         # Five training rows and one held out; steps of one row, so that one rank has only filler.
@@ -49,7 +51,8 @@ def jobs(tmp_path_factory, empty_store, bert, model_of):
     }
     commands = []
     for name, assignments in settings.items():
-        alone = load_recipe(str(recipe), [*assignments, "pretrain.zero_stage=0", "pretrain.micro_batch_tokens=999"])
+        plain = "pretrain={zero_stage: 0, micro_batch_tokens: 999, offload: none, activation_checkpointing: false}"
+        alone = load_recipe(str(recipe), [*assignments, plain])
         pipeline.run(alone, root / f"{name}-one", "pretrain")
         commands.append([str(recipe), "--out", str(root / f"{name}-two"), *(f"--set={each}" for each in assignments)])
     (root / "commands.json").write_text(json.dumps(commands))
@@ -63,7 +66,7 @@ def assert_same_losses(one, two):
         assert tiny.curve(two, name) == pytest.approx(tiny.curve(one, name), abs=1e-4), name
 
 
-@pytest.mark.parametrize("name", ["stage0", "stage1", "stage2", "stage3", "modernbert"])
+@pytest.mark.parametrize("name", ["stage0", "stage1", "stage2", "stage3", "modernbert", "frugal"])
 def test_two_ranks_give_one_ranks_losses(jobs, name):
     """Pitfalls 19, 20 and 23, across ranks."""
     assert_same_losses(*jobs[name])
@@ -144,6 +147,21 @@ def test_the_launcher_needs_no_compiler_listens_on_loopback_and_makes_one_run(wo
     runs = client.search_runs([client.get_experiment_by_name("sublang").experiment_id])
     assert sorted(run.data.tags["stage"] for run in runs) == ["corpus", "pretrain", "run", "tokenizer", "tokens"]
     assert {run.info.status for run in runs} == {"FINISHED"}
+
+
+def test_two_nodes_give_one_nodes_losses(workdir, jobs):
+    (workdir / "hosts").write_text("first slots=1\nsecond slots=1\n")
+    flags = ["--hostfile", "hosts", "--no_ssh", "--master_addr", "127.0.0.1", "--master_port", tiny.free_port()]
+    job = ["--module", "sublang.pretrain", jobs["stage2"][0].parent / "tiny.yaml", "--out", "run"]
+    first, second = ([str(part) for part in (tiny.BIN / "deepspeed", *flags, "--node_rank", n, *job)] for n in (0, 1))
+    with subprocess.Popen(second) as other:
+        try:
+            addresses = watch(first, workdir / "log")
+            assert other.wait(60) == 0
+        finally:
+            other.kill()
+    assert {address.ip for address in addresses} == {"127.0.0.1"}
+    assert_same_losses(jobs["stage2"][0], workdir / "run")
 
 
 def test_the_ranks_flag_pretrains_in_two_processes_and_goes_on(cli, workdir, jobs):

@@ -1,20 +1,14 @@
 """Pretraining in one process, from the command line."""
 
 import json
-import math
 
 import pytest
 import torch
 import transformers
 from safetensors.torch import load_file
 
-from sublang.pretrain.engine import Engine
 from tests import tiny
-
-
-def pretrain(cli, recipe, out, *assignments, status=0):
-    flags = [part for assignment in assignments for part in ("--set", assignment)]
-    return cli("run", recipe, "--out", out, "--until", "pretrain", *flags, status=status)
+from tests.pretrain.jobs import ONE_STEP, assert_same_run, pretrain
 
 
 @pytest.mark.parametrize("family", [*tiny.FAST_FAMILIES, "albert"])
@@ -69,57 +63,93 @@ def test_a_new_head_is_trained_alone_first(cli, workdir):
     torch.testing.assert_close(after.state_dict(), load_file(base / "model.safetensors"), atol=1e-12, rtol=0)
 
 
-@pytest.fixture
-def interrupt(monkeypatch):
-    """Have Ctrl-C arrive during the given update."""
+@pytest.mark.parametrize(
+    ("family", "stage", "assignment"),
+    [
+        *[("bert", stage, "offload=optimizer") for stage in (1, 2, 3)],
+        ("bert", 3, "offload=parameters"),
+        *[(family, 2, "activation_checkpointing=true") for family in ("bert", "distilbert", "mpnet")],
+        ("modernbert", 3, "activation_checkpointing=true"),
+    ],
+)
+def test_saving_memory_changes_no_result_and_may_start_midway(cli, workdir, model_of, family, stage, assignment):
+    recipe = tiny.write_recipe(
+        workdir, model_of(family), {"zero_stage": stage, "micro_batch_tokens": 128, "dropout": 0.1}
+    )
+    pretrain(cli, recipe, "plain")
+    pretrain(cli, recipe, "frugal", ONE_STEP, status=75)
+    assert "resuming after step 1" in pretrain(cli, recipe, "frugal", f"pretrain.{assignment}").err
+    assert_same_run(workdir / "plain", workdir / "frugal", within=1e-5)
 
-    def arm(at):
-        real, calls = Engine.step, []
 
-        def step(*arguments):
-            calls.append(1)
-            if len(calls) == at:
-                raise KeyboardInterrupt
-            return real(*arguments)
+@pytest.mark.parametrize(
+    ("own", "message"),
+    [
+        ({"zero_optimisation": {}}, 'Did you mean "zero_optimization"'),
+        ({"zero_optimization": {"overlap_com": True}}, 'overlap_com: unknown key. Did you mean "overlap_comm"'),
+        ({"comms_logger": {"enable": True}}, "enable: unknown key"),
+        ({"zero_optimization": {"reduce_bucket_size": "large"}}, "reduce_bucket_size: Input should be"),
+        ({"zero_optimization": {"stage": 3}}, "set pretrain.zero_stage"),
+        ({"zero_optimization": {"offload_optimizer": {"device": "cpu"}}}, "set pretrain.offload"),
+        ({"bf16": {"enabled": True}}, "set pretrain.precision"),
+        ({"optimizer": {"type": "Adam"}}, "set pretrain.learning_rate"),
+    ],
+)
+def test_a_misspelt_or_clashing_deepspeed_key_is_refused_before_any_work(cli, workdir, bert, own, message):
+    (workdir / "ds.json").write_text(json.dumps(own))
+    said = pretrain(cli, tiny.write_recipe(workdir, bert, {"deepspeed_config": "ds.json"}), "run", status=2).err
+    assert "ds.json" in said and message in said
+    assert not (workdir / "run").exists()
 
-        monkeypatch.setattr(Engine, "step", step)
 
-    return arm
+def test_a_users_deepspeed_json_reaches_the_engine(cli, workdir, bert):
+    own = {
+        "train_batch_size": "auto",
+        "fp16": {"enabled": "auto", "loss_scale": 0},
+        "zero_optimization": {"stage": 2, "reduce_bucket_size": 1000, "offload_optimizer": {"device": "none"}},
+        "csv_monitor": {"enabled": True, "output_path": str(workdir / "monitor")},
+    }
+    (workdir / "ds.json").write_text(json.dumps(own))
+    pretrain(cli, tiny.write_recipe(workdir, bert, {"deepspeed_config": "ds.json"}), "run")
+    assert list((workdir / "monitor").rglob("*.csv"))
 
 
-@pytest.mark.parametrize("stage", range(4))
-def test_the_same_command_resumes_exactly(cli, workdir, bert, interrupt, stage):
-    recipe = tiny.write_recipe(workdir, bert, {"steps": 16, "checkpoint_every": 3, "zero_stage": stage})
-    pretrain(cli, recipe, "unbroken")
-    interrupt(at=12)
-    pretrain(cli, recipe, "broken", status=130)
-    assert [path.name for path in sorted(workdir.glob("broken/pretrain/checkpoints/*"))] == [
-        "step-000000006",
-        "step-000000009",
+def test_a_plan_writes_nothing_and_knows_how_far_a_run_is(cli, workdir, bert):
+    recipe = tiny.write_recipe(workdir, bert, benchmarks=[str(tiny.DEMO / "ner.yaml")])
+    shown = cli("run", recipe, "--out", "run", "--plan", "--ranks", 2).out
+    assert not (workdir / "run").exists()
+    assert all(part in shown for part in ("4 steps, 1,024 tokens", "demo_ner", "tokens a second", "each of 2 ranks"))
+    assert shown.count(" GB") == 4
+    pretrain(cli, recipe, "run", ONE_STEP, status=75)
+    shown = cli("run", recipe, "--out", "run", "--plan").out
+    assert shown.count("finished") == 3 and "resumes after step 1" in shown
+
+
+def test_the_doctor_trains_at_each_stage_and_tries_the_store(cli, workdir, monkeypatch):
+    (workdir / "broken.db").write_text("not a database")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///broken.db")
+    shown = cli("doctor").out
+    assert shown.count("a small model trains") == 4
+    assert "not a database" in shown
+
+
+def test_a_legacy_bert_folder_loads_whole_once_its_missing_field_is_added(cli, workdir, bert):
+    """Pitfall 53."""
+    (old := workdir / "old").mkdir()
+    vocabulary, config = tiny.wordpiece().get_vocab(), json.loads((bert / "config.json").read_text())
+    (old / "vocab.txt").write_text("\n".join(sorted(vocabulary, key=vocabulary.get)) + "\n")
+    weights = load_file(bert / "model.safetensors")
+    renamed = {
+        name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): weights[name] for name in weights
+    }
+    torch.save(renamed, old / "pytorch_model.bin")
+    (old / "config.json").write_text(json.dumps({name: config[name] for name in config if name != "model_type"}))
+    recipe = tiny.write_recipe(workdir, old)
+    assert '"model_type" is missing' in pretrain(cli, recipe, "legacy", status=2).err
+    (old / "config.json").write_text(json.dumps(config))
+    pretrain(cli, recipe, "legacy")
+    pretrain(cli, recipe, "modern", f"model={bert}")
+    assert tiny.curve(workdir / "legacy", "heldout_loss") == tiny.curve(workdir / "modern", "heldout_loss")
+    assert [path.name for path in workdir.glob("legacy/model/*") if path.suffix in (".bin", ".safetensors")] == [
+        "model.safetensors"
     ]
-    assert "resuming after step 9" in pretrain(cli, recipe, "broken").err
-    for name in ("step", "tokens", "loss", "heldout_loss"):
-        assert tiny.curve(workdir / "broken", name) == tiny.curve(workdir / "unbroken", name)
-    weights = [load_file(workdir / name / "model/model.safetensors") for name in ("broken", "unbroken")]
-    torch.testing.assert_close(*weights, atol=0, rtol=0)
-
-
-def test_a_checkpoint_of_other_ranks_or_with_damage_is_refused_and_kept(cli, workdir, bert, interrupt):
-    recipe = tiny.write_recipe(workdir, bert, {"checkpoint_every": 2})
-    interrupt(at=3)
-    pretrain(cli, recipe, "run", status=130)
-    (state,) = workdir.glob("run/pretrain/checkpoints/*/checkpoint.json")
-    written = state.read_text()
-    state.write_text(json.dumps(json.loads(written) | {"ranks": 2}))
-    assert "saved by 2 ranks, and this job has 1" in pretrain(cli, recipe, "run", status=2).err
-    state.write_text(written)
-    next(state.parent.glob("state/*model_states.pt")).write_bytes(b"damaged")
-    assert "step-000000002: cannot be loaded" in pretrain(cli, recipe, "run", status=2).err
-    assert state.exists()
-
-
-def test_a_diverging_run_stops_and_exports_nothing(cli, workdir, bert):
-    recipe = tiny.write_recipe(workdir, bert, {"learning_rate": 1e30, "zero_stage": 0})
-    assert "Lower pretrain.learning_rate" in pretrain(cli, recipe, "run", status=2).err
-    assert not (workdir / "run/model").exists()
-    assert all(map(math.isfinite, tiny.curve(workdir / "run", "loss")))

@@ -1,0 +1,77 @@
+"""`metrics.jsonl`, and the steps that its next line will sum up."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sublang.artifacts import read_log, write_log
+from sublang.pretrain.checkpoints import Position
+from sublang.pretrain.engine import Update
+from sublang.pretrain.world import World
+
+Mirror = Callable[[list[dict[str, Any]]], None]
+
+
+class Log:
+    """All ranks make the same calls, and only the main one writes."""
+
+    def __init__(self, path: Path, mirror: Mirror, at: Position, world: World) -> None:
+        self._path, self._mirror, self._world = path, mirror, world
+        self.at = self._logged = at
+        self.remark = ""
+        self._updates: list[Update] = []
+        self._clock = time.perf_counter()
+        rows = []
+        if world.is_main:
+            # The steps after the checkpoint are about to be run, and logged, again.
+            rows = [row for row in read_log(path) if at.step and row["step"] <= at.step]
+            if not rows or rows[-1]["step"] != at.step:
+                rows.append({"step": at.step, "tokens": at.tokens, "seconds": at.seconds})
+            write_log(path, rows)
+            mirror(rows)
+        self.has_heldout = bool(world.highest(bool(rows) and "heldout_loss" in rows[-1]))
+
+    def start_clock(self) -> None:
+        self._clock = time.perf_counter()
+
+    def count(self, update: Update, tokens: int) -> None:
+        self._updates.append(update)
+        at, skipped = self.at, self.at.skipped_steps + (not update.applied)
+        self.at = Position(at.step + 1, at.tokens + tokens, at.seconds, skipped)
+
+    def write_line(self) -> None:
+        """For the steps since the line before, if there are any. This waits for the device."""
+        if not self._updates:
+            return
+        applied, last = [each for each in self._updates if each.applied], self._updates[-1]
+        total = self._world.sum(sum((each.loss for each in applied), torch.zeros((), device=self._world.device)))
+        loss = float(total) / max(float(sum(each.targets for each in applied)), 1) if applied else math.nan
+        seconds = time.perf_counter() - self._clock
+        self.at = replace(self.at, seconds=self.at.seconds + seconds)
+        row = asdict(self.at) | {
+            "loss": loss,
+            "learning_rate": last.rate,
+            "tokens_per_second": (self.at.tokens - self._logged.tokens) / seconds,
+            "grad_norm": float(last.grad_norm),
+            "loss_scale": last.loss_scale,
+        }
+        self._logged, self._updates, self.remark = self.at, [], f"loss {loss:.3f}"
+        if self._world.is_main:
+            row = {name: value for name, value in row.items() if value is not None and math.isfinite(value)}
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(row) + "\n")
+            self._mirror([row])
+        self.start_clock()
+
+    def amend(self, values: dict[str, float]) -> None:
+        """Add to the last line."""
+        if self._world.is_main:
+            *earlier, last = read_log(self._path)
+            write_log(self._path, [*earlier, last | values])
+            self._mirror([last | values])

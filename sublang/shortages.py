@@ -1,0 +1,30 @@
+"""Recognising a full disk or a lack of memory, which each library reports in its own way."""
+
+import re
+
+_DISK = re.compile(
+    r"No space left on device|Disk quota exceeded|File too large|database or disk is full"
+    r"|PytorchStreamWriter failed|inline_container.*unexpected pos"  # torch.save keeps the cause to itself
+)
+_MEMORY = re.compile(r"out of memory|can(no|')t allocate memory|bad_alloc", re.IGNORECASE)
+LESS_MEMORY = (
+    "Lower pretrain.micro_batch_tokens, or set pretrain.activation_checkpointing=true or pretrain.offload; the same "
+    "command then resumes. For a corpus lower corpus.workers, and for fine-tuning finetune.max_length."
+)
+
+
+def shortage(error: BaseException | None) -> str | None:
+    """What to tell the user, if `error`, or one that led to it, is for want of disk or memory."""
+    while error is not None:
+        # Other kinds of error may quote the user's own text.
+        said = str(error) if isinstance(error, OSError | RuntimeError) or "Safetensor" in type(error).__name__ else ""
+        if _DISK.search(said):
+            place = getattr(error, "filename", None) or "a file"
+            return (
+                f"{place} could not be written: the disk is full, or a quota is reached. What was saved before is "
+                "whole. Free some space or move the run folder, and run the same command to continue."
+            )
+        if isinstance(error, MemoryError) or _MEMORY.search(said):
+            return f"out of memory. What was saved before is whole. {LESS_MEMORY}"
+        error = error.__cause__ or error.__context__
+    return None
