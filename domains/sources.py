@@ -97,6 +97,8 @@ def read_source(source: Source, notes: Counter[str]) -> Iterator[Document]:
         yield from (each for each in read_portion(portion, notes, tally) if each.fault != BROKEN)
     tally.check(source)
     tally.tell()
+    if not tally.records:
+        console.warn(f"{source.path or source.dataset}: it holds no documents in a corpus format.")
     notes += Counter({BROKEN: tally.broken})
 
 

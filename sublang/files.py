@@ -176,7 +176,7 @@ def find(pattern: str) -> dict[str, Path]:
 
 def _matches(root: Path, pattern: str) -> Iterator[str]:
     """Links are followed, so one that leads back up would give the same files without end."""
-    checked = set()
+    checked: set[Path] = set()
     for name in glob.iglob(pattern, root_dir=root, recursive=True):  # noqa: PTH207 - Path.glob takes hidden files too
         for link in set(Path(name).parents[:-1]) - checked:
             checked.add(link)
