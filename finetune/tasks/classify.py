@@ -38,6 +38,10 @@ class Classification(Task):
     def class_weights(self, targets: np.ndarray) -> np.ndarray:
         return balanced(targets, len(self.labels))
 
+    def first_bias(self, targets: np.ndarray) -> np.ndarray | None:
+        """The labels' log odds. From zero, the encoder may learn those instead, and give every text one output."""
+        return -np.log(self.class_weights(targets)) if self.weights is None else None
+
     def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
         pooled = torch.stack([part.mean(0) for part in logits.split([item.reads for item in items])])
         return cross_entropy(pooled, targets, self.weights, reduction="sum")
@@ -56,10 +60,6 @@ class MultiLabel(Classification):
     def class_weights(self, targets: np.ndarray) -> np.ndarray:
         """Of each label's positive examples, against its negative ones."""
         return (len(targets) - targets.sum(0)).clip(min=1) / targets.sum(0).clip(min=1)
-
-    def first_bias(self, targets: np.ndarray) -> np.ndarray | None:
-        """Each label's log odds. From zero, the encoder would spend its first epochs on learning to say no."""
-        return -np.log(self.class_weights(targets)) if self.weights is None else None
 
     def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
         pooled = torch.stack([part.amax(0) for part in logits.split([item.reads for item in items])])

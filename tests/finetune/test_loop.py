@@ -93,6 +93,13 @@ def test_class_weights_make_a_rare_class_count(bert, class_weights, label):
     assert run(bert, splits, class_weights=class_weights, batch_size=32, epochs=10).predictions == [label]
 
 
+def test_an_untrained_classifier_starts_from_the_classes_shares(bert):
+    train = [Labelled(str(n), "pain", ("rare" if n < 4 else "common",)) for n in range(16)]
+    splits = Splits(train, train[-1:], train[:1], TASKS["classify"])
+    outcome = run(bert, splits, class_weights=False, epochs=1, rate=1e-12)
+    assert outcome.model.classifier.bias.softmax(0).tolist() == pytest.approx([0.75, 0.25])
+
+
 def test_a_small_training_set_gets_more_epochs(bert):
     assert len(run(bert, splits_of("classify"), epochs=None, train_size=8, patience=None).log) == 20
 
