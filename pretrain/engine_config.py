@@ -63,9 +63,8 @@ def _merge(config: dict[str, Any], own: dict[str, Any], prefix: str, path: str) 
         if value == "auto":  # files written for transformers' Trainer leave values open so
             continue
         if key in _OWNED:
-            is_off = value == "none" or (isinstance(value, dict) and value.get("enabled") in (False, "auto"))
-            is_open = isinstance(value, dict) and value.get("enabled") == "auto"
-            if not (value == ours or is_open or (is_off and ours is None)):
+            switch = value.get("enabled") if isinstance(value, dict) else value
+            if not (value == ours or switch == "auto" or (switch in (False, "none") and ours is None)):
                 raise SublangError(
                     f"{path}: {key} clashes with the recipe, which decides it. "
                     f"Remove it here, and set pretrain.{_OWNED[key]}."

@@ -129,6 +129,22 @@ def test_a_step_that_is_not_finite_leaves_no_trace(bert, world, stage):
     engine.close()
 
 
+@pytest.mark.parametrize(("recompute", "runs"), [(False, 1), (True, 2)])
+def test_activation_checkpointing_runs_a_layer_again(bert, world, recompute, runs):
+    model, calls = load_model(find_model(str(bert)), "mlm", 0).model.to(world.device), []
+    model.bert.encoder.layer[0].intermediate.register_forward_hook(lambda *_: calls.append(1))
+    MaskedLanguageModel(model, recompute).train()(collate(uneven_rows(0), FILLER, world.device)).backward()
+    assert len(calls) == runs
+
+
+@pytest.mark.parametrize(("offload", "moved"), [("none", 0), ("optimizer", 1), ("parameters", 2)])
+def test_deepspeed_offloads_what_it_is_asked_to(bert, world, offload, moved):
+    engine, _ = start(bert, world, 1, zero_stage=3, offload=offload)
+    zero = engine._engine.optimizer
+    assert (bool(zero.offload_optimizer), bool(zero.offload_param)) == (moved > 0, moved > 1)
+    engine.close()
+
+
 def test_a_tenth_of_a_hundred_steps_warm_up():
     """Pitfall 52."""
     rates = [rate_factor(step, 100, 0.1) for step in range(1, 101)]
