@@ -14,7 +14,7 @@ from sublang.config import Draft, Key, Section, locate_yaml, read_yaml
 from sublang.errors import SublangError
 
 SHIPPED = Path(__file__).parent / "recipes"
-Precision = Literal["auto", "fp32", "bf16", "fp16"]
+Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
 
 
 class Source(Section):
@@ -128,7 +128,9 @@ class Pretrain(Section):
     objective: Literal["mlm"] = Field("mlm", description="Masked language modelling, 80-10-10, masks drawn anew.")
     steps: int = Field(1000, gt=0, description="Optimizer steps.")
     batch_tokens: int = Field(4096, gt=0, description="Real tokens in a step over all ranks, on average.")
-    micro_batch_tokens: int = Field(4096, gt=0, description="Tokens in one forward pass. Lower it to save memory.")
+    micro_batch_tokens: int | None = Field(
+        None, gt=0, description="Tokens in one forward pass. `null`: as many as fit the device's memory."
+    )
     max_length: int = Field(128, ge=8, description="The longest sequence, special tokens included.")
     mask_rate: float = Field(0.15, gt=0, le=1, description="The share of tokens that are targets.")
     precision: Precision = Field("auto", description="`auto` is bf16 on a device that has it, otherwise fp32.")
@@ -194,7 +196,7 @@ class Finetune(Section):
     empty_windows: int | None = Field(
         2, gt=0, description="Extractive QA: a question's windows with no answer in an epoch. `null`: all."
     )
-    precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="As in pretraining.")
+    precision: Literal["auto", "fp32", "tf32", "bf16"] = Field("auto", description="As in pretraining.")
     train_size: int | None = Field(None, gt=0, description="Train on a fixed sample of this many examples.")
     dev_size: int | None = Field(None, gt=0, description="Select on a fixed sample of this many dev examples.")
     test_size: int | None = Field(None, gt=0, description="Score a fixed sample. The scores are marked as such.")

@@ -8,6 +8,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from sublang.encoder.batch import Row, pack
+from sublang.encoder.device import use_precision
 from sublang.encoder.forward import Encoder
 from sublang.finetune.tasks.task import Item, Outputs
 
@@ -44,6 +45,7 @@ class Runner:
         return torch.cat([checkpoint(self._forward, part, here, use_reentrant=False) for part in parts])
 
     def _forward(self, rows: Sequence[Row], *_: torch.Tensor) -> torch.Tensor:
+        use_precision(self.precision)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
             return self.encoder(pack(rows, self.device)).float()
 

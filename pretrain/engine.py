@@ -17,11 +17,11 @@ import torch
 from pydantic import ValidationError
 
 from sublang.domains.recipe import Pretrain
-from sublang.encoder.device import pick_precision
+from sublang.encoder.device import pick_precision, use_precision
 from sublang.errors import SublangError, first_line, suggest
 from sublang.optim import adamw, set_rate
 from sublang.pretrain.engine_config import engine_config
-from sublang.pretrain.objectives.mlm import MicroBatch
+from sublang.pretrain.objectives.mlm import MaskedLanguageModel, MicroBatch
 from sublang.pretrain.world import World
 
 _TAG = "state"
@@ -61,10 +61,41 @@ def check_config(settings: Pretrain) -> None:
         raise SublangError(f"{path}: DeepSpeed refuses it ({first_line(error)}). See DeepSpeed's manual.") from None
 
 
+def _spare_copies(zero: Any) -> None:
+    """On one rank, ZeRO 1 and 2 would copy each gradient five times to average it with itself."""
+    zero.contiguous_gradients = False
+    zero.buffered_reduce_fallback = lambda *_, **__: None
+    # They also keep fp32 weights for the optimizer beside the model's, which are in fp32 already.
+    for master, (own,) in zip(
+        zero.single_partition_of_fp32_groups, zero.parallel_partitioned_bit16_groups, strict=True
+    ):
+        master.data = own.data
+    zero._link_all_hp_params()
+
+
+def _scale_within_zero(zero: Any) -> None:
+    """Under fp16 autocast, ZeRO scales the loss with torch's GradScaler and then forgets that it did.
+
+    It clips the gradients while they are still scaled, and never lowers the scale after an overflow.
+    """
+    from deepspeed.runtime.fp16.loss_scaler import DynamicLossScaler
+
+    zero.torch_autocast_gradscaler = None
+    zero.loss_scaler = DynamicLossScaler(
+        init_scale=2.0**16,
+        scale_window=2000,
+        min_scale=1.0,
+        delayed_shift=1,
+        consecutive_hysteresis=False,
+        raise_error_at_min_scale=False,
+    )
+
+
 @dataclass(frozen=True)
 class Update:
     loss: torch.Tensor  # this rank's, summed over its targets
     targets: torch.Tensor  # over all ranks
+    flops: int  # this rank's
     rate: float
     applied: bool  # false if a gradient was not finite, so that the weights and the optimizer are as they were
     grad_norm: torch.Tensor | float  # before clipping
@@ -74,9 +105,10 @@ class Update:
 class Engine:
     """An objective under ZeRO. All ranks must make the same calls, with as many micro-batches each."""
 
-    def __init__(self, objective: torch.nn.Module, settings: Pretrain, accumulation: int, world: World) -> None:
-        self._world, self._stage = world, settings.zero_stage
+    def __init__(self, objective: MaskedLanguageModel, settings: Pretrain, accumulation: int, world: World) -> None:
+        self._objective, self._world, self._stage = objective, world, settings.zero_stage
         self.precision = pick_precision(settings.precision, world.device, "pretrain.precision")
+        use_precision(self.precision)
         objective.to(world.device)
         self._adamw: Any = adamw(objective, settings.weight_decay)
         os.environ.setdefault("LOCAL_RANK", "0")  # DeepSpeed insists on it, launcher or not
@@ -87,6 +119,10 @@ class Engine:
                 optimizer=self._adamw,
                 config=engine_config(settings, accumulation, self.precision),
             )
+        if world.size == 1 and self._stage in (1, 2) and settings.offload == "none":
+            _spare_copies(self._engine.optimizer)
+        if self.is_sharded and self.precision == "fp16":
+            _scale_within_zero(self._engine.optimizer)
 
     @property
     def is_sharded(self) -> bool:
@@ -111,11 +147,12 @@ class Engine:
                 norm = self._guard_plain_step()
             engine.step()
             total += loss.detach()
+        flops = sum(map(self._objective.flops, micro_batches))
         if not self.is_sharded:
-            return Update(total, targets, rate, bool(norm.isfinite()), norm, self._loss_scale())
+            return Update(total, targets, flops, rate, bool(norm.isfinite()), norm, self._loss_scale())
         applied = engine.was_step_applied()
         reported = engine.get_global_grad_norm() if applied else torch.nan
-        return Update(total, targets, rate, applied, reported, self._loss_scale())
+        return Update(total, targets, flops, rate, applied, reported, self._loss_scale())
 
     def _guard_plain_step(self) -> torch.Tensor:
         """The gradient's norm. Without ZeRO, DeepSpeed neither reports that nor skips a step that is not finite."""
@@ -128,8 +165,8 @@ class Engine:
     def _loss_scale(self) -> float | None:
         if self.precision != "fp16":
             return None
-        scaler = self._engine.torch_autocast_z0_gradscaler or self._engine.optimizer.torch_autocast_gradscaler
-        return scaler.get_scale()
+        engine = self._engine
+        return engine.optimizer.loss_scale if self.is_sharded else engine.torch_autocast_z0_gradscaler.get_scale()
 
     @torch.no_grad()
     def mean_loss(self, micro_batches: Sequence[MicroBatch], before_pass: Callable[[], None] = lambda: None) -> float:

@@ -43,7 +43,7 @@ def engine_config(settings: Pretrain, accumulation: int, precision: str) -> dict
     }
     for name in {"none": (), "optimizer": ("optimizer",), "parameters": ("optimizer", "param")}[settings.offload]:
         config["zero_optimization"][f"offload_{name}"] = {"device": "cpu"}
-    if precision != "fp32":
+    if precision in ("bf16", "fp16"):
         # Autocast, because DeepSpeed's own bf16 mode rounds the pretrained weights and ModernBERT's rotary
         # frequencies on the way in. Weights and gradients travel between ranks in fp32.
         dtype = str(DTYPES[precision]).removeprefix("torch.")

@@ -1,10 +1,14 @@
 """From the token store to this rank's micro-batches, for training and for the held-out loss."""
 
 import math
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from sublang.domains.mixing import pools
 from sublang.domains.recipe import Corpus, Pretrain
@@ -56,6 +60,17 @@ class Feed:
         micro_batches = self._deal(self.train, chosen, seeds, self._masker, self.accumulation)
         return Step(micro_batches, int(self.train.lengths[chosen].sum()))
 
+    def ahead(self, steps: range) -> Generator[tuple[int, Step], None, None]:
+        """Each step is put together and sent to the device by another thread, while the one before it trains."""
+        device = self._world.device
+        start = partial(torch.cuda.set_device, device) if device.type == "cuda" else None
+        with ThreadPoolExecutor(1, "feed", start) as pool:
+            coming = [pool.submit(self.step, step) for step in steps[:1]]
+            for step in steps:
+                if step + 1 in steps:
+                    coming.append(pool.submit(self.step, step + 1))
+                yield step, coming.pop(0).result()
+
     def heldout(self) -> list[MicroBatch]:
         """A fixed sample of held-out sequences, each with a mask that depends on the seed and its number alone."""
         order = np.random.default_rng([HELDOUT, self._seed]).permutation(self._in_domain)
@@ -70,7 +85,8 @@ class Feed:
         return micro_batches
 
     def _passes(self, tokens: int) -> int:
-        return math.ceil(tokens / (self._world.size * self._settings.micro_batch_tokens))
+        most = self._settings.micro_batch_tokens or self._settings.batch_tokens
+        return math.ceil(tokens / (self._world.size * most))
 
     def _deal(
         self,

@@ -19,6 +19,7 @@ from sublang.pretrain.feed import Feed
 from sublang.pretrain.head import fit_new_weights, head_steps
 from sublang.pretrain.log import Log, Mirror
 from sublang.pretrain.loop import train
+from sublang.pretrain.memory import with_micro_batch
 from sublang.pretrain.objectives.mlm import MaskedLanguageModel
 from sublang.pretrain.world import World
 
@@ -43,7 +44,6 @@ class Trained:
 def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
     """Train, from the last checkpoint in the job's folder if there is one."""
     settings, vocabulary = job.settings, Vocabulary.load(job.tokenizer)
-    feed = Feed(job.store, vocabulary, job.corpus, settings, job.seed, world)
     checkpoints = Checkpoints(job.folder / "checkpoints", world, settings.checkpoints_kept)
     resuming = checkpoints.latest()
 
@@ -52,6 +52,8 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
     loaded = load_model(job.base, "mlm", original.size, dropout=settings.dropout)
     new_rows = adopt_vocabulary(loaded.model, original, vocabulary)
     has_new_weights = bool(loaded.new or new_rows.any())
+    settings = with_micro_batch(loaded.model, settings, world)
+    feed = Feed(job.store, vocabulary, job.corpus, settings, job.seed, world)
     if not (fast := has_fast_path(loaded.model.config)):
         console.note(f"pretrain: {loaded.model.config.model_type} has no fast path, so it takes the stock forward")
     if loaded.new and not resuming:
@@ -77,6 +79,7 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
         "precision": engine.precision,
         "device": world.device.type,
         "ranks": world.size,
+        "micro_batch_tokens": settings.micro_batch_tokens,
         "head_steps": head_steps(settings) if has_new_weights else 0,
         "new_head": bool(loaded.new),
         "skipped_steps": log.at.skipped_steps,

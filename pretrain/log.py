@@ -52,12 +52,14 @@ class Log:
         applied, last = [each for each in self._updates if each.applied], self._updates[-1]
         total = self._world.sum(sum((each.loss for each in applied), torch.zeros((), device=self._world.device)))
         loss = float(total) / max(float(sum(each.targets for each in applied)), 1) if applied else math.nan
+        flops = float(self._world.sum(sum(each.flops for each in self._updates)))
         seconds = time.perf_counter() - self._clock
         self.at = replace(self.at, seconds=self.at.seconds + seconds)
         row = asdict(self.at) | {
             "loss": loss,
             "learning_rate": last.rate,
             "tokens_per_second": (self.at.tokens - self._logged.tokens) / seconds,
+            "flops_per_second": flops / seconds or None,
             "grad_norm": float(last.grad_norm),
             "loss_scale": last.loss_scale,
         }

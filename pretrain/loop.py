@@ -1,6 +1,7 @@
 """The pretraining loop."""
 
 import math
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -56,13 +57,13 @@ def train(
     with (
         stopping.deferred(settings.time_limit_minutes, world.highest) as check,
         console.progress("pretrain", settings.steps, "steps", first) as advance,
+        closing(feed.ahead(range(first + 1, settings.steps + 1))) as batches,
     ):
         try:
             if is_due(heldout_every) and not log.has_heldout:
                 validate()
             log.start_clock()
-            for step in range(first + 1, settings.steps + 1):
-                batch = feed.step(step)
+            for step, batch in batches:
                 rate = settings.learning_rate * rate_factor(step, settings.steps, settings.warmup, settings.decay)
                 seed_dropout(seed, step, world.rank)
                 update = engine.step(batch.micro_batches, rate, may_stop)

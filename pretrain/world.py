@@ -39,7 +39,8 @@ class World:
 
     def sum(self, value: torch.Tensor | float) -> torch.Tensor:
         """The total over all ranks, left on the device."""
-        total = torch.as_tensor(value, dtype=torch.float64).to(self.device, copy=True)
+        # Filling, because copying a number to the GPU would wait for it.
+        total = torch.empty((), dtype=torch.float64, device=self.device).fill_(value)
         if self.size > 1:
             dist.all_reduce(total)
         return total

@@ -21,7 +21,6 @@ corpus:
 pretrain:
   steps: 10_000
   batch_tokens: 262_144
-  micro_batch_tokens: 16_384
   max_length: 1024
   mask_rate: 0.3  # as in ModernBERT's own pretraining
   learning_rate: 2.0e-4

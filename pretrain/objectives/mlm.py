@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from sublang.encoder.batch import Batch, Row, on_device, pack
+from sublang.encoder.flops import FlopCount
 from sublang.encoder.forward import Encoder
 from sublang.pretrain.masking import Masked
-
-IGNORED = -100
+from sublang.pretrain.objectives.cross_entropy import IGNORED, summed_cross_entropy
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,12 @@ class MaskedLanguageModel(torch.nn.Module):
     def __init__(self, model: Any, recompute: bool = False) -> None:
         super().__init__()
         self.encoder = Encoder(model, recompute)
+        self._count = FlopCount(model) if self.encoder.fast else None
+
+    def flops(self, micro: MicroBatch) -> int:
+        """What training on it needs, forward and backward. 0 where that is not known."""
+        return 3 * self._count.forward(micro.batch) if self._count and micro.targets else 0
 
     def forward(self, micro: MicroBatch) -> torch.Tensor:
         """The cross-entropy, summed over the targets."""
-        logits = self.encoder(micro.batch).float()
-        return torch.nn.functional.cross_entropy(logits, micro.labels, ignore_index=IGNORED, reduction="sum")
+        return summed_cross_entropy(self.encoder(micro.batch), micro.labels)

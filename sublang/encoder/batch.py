@@ -47,4 +47,6 @@ def pack(rows: Sequence[Row], device: torch.device) -> Batch:
 
 
 def on_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    return torch.from_numpy(array.astype(np.int64, copy=False)).to(device, non_blocking=True)
+    """As int64. A copy from pinned memory is queued on the GPU; any other would wait for the GPU to finish its work."""
+    tensor = torch.from_numpy(array.astype(np.int64, copy=False))
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)

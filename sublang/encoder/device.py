@@ -8,13 +8,13 @@ import torch
 
 from sublang.errors import SublangError
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def pick_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    _reuse_buffers()
+    reuse_buffers()
     return torch.device("cpu")
 
 
@@ -24,12 +24,17 @@ def pick_precision(wanted: str, device: torch.device, key: str) -> str:
         has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         has_bf16 = any(torch.cpu.get_capabilities().get(feature) for feature in ("amx_bf16", "avx512_bf16"))
-    if wanted == "fp16" and device.type == "cpu":
-        raise SublangError(f"{key}: fp16 needs a GPU, and none was found. Use auto.")
+    if wanted in ("fp16", "tf32") and device.type == "cpu":
+        raise SublangError(f"{key}: {wanted} needs a GPU, and none was found. Use auto.")
     return wanted if wanted != "auto" else "bf16" if has_bf16 else "fp32"
 
 
-def _reuse_buffers() -> None:
+def use_precision(precision: str) -> None:
+    """TF32 is a switch for the whole process, so whatever computes next sets it, on or off."""
+    torch.backends.cuda.matmul.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+
+
+def reuse_buffers() -> None:
     """Have glibc keep freed memory. Otherwise each large tensor is mapped anew, and every page of it faults."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4  # from malloc.h

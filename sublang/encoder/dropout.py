@@ -1,5 +1,6 @@
 """Dropout that is cheap on the CPU, where torch spends about 9 ns on each element's random number."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import nn
 
 _LEVELS = 1 << 16
+_DRAWN_AT_ONCE = 1 << 17  # the draws are compared while they are in the cache
 
 
 def dropout(values: torch.Tensor, rate: float) -> torch.Tensor:
@@ -15,12 +17,19 @@ def dropout(values: torch.Tensor, rate: float) -> torch.Tensor:
         return values
     if values.device.type != "cpu":
         return nn.functional.dropout(values, rate)
+    (keep,), scale = draw_masks([values.numel()], rate)
+    return _Masked.apply(values, keep.view(values.shape), scale)
+
+
+def draw_masks(sizes: Sequence[int], rate: float) -> tuple[list[torch.Tensor], float]:
+    """For each size, that many bytes that are 1 where a value is kept; and the scale of the kept values."""
     dropped = min(round(rate * _LEVELS), _LEVELS - 1)
     # Seeded from torch's generator, so that torch.manual_seed governs these masks too.
-    source = np.random.SFC64(int(torch.randint(1 << 62, ())))
-    draws = source.random_raw(-(-values.numel() // 4)).view(np.uint16)[: values.numel()]
-    keep = torch.from_numpy((draws >= dropped).view(np.uint8)).view(values.shape)
-    return _Masked.apply(values, keep, _LEVELS / (_LEVELS - dropped))
+    source, keep = np.random.SFC64(int(torch.randint(1 << 62, ()))), np.empty(sum(sizes), np.bool_)
+    for start in range(0, len(keep), _DRAWN_AT_ONCE):
+        part = keep[start : start + _DRAWN_AT_ONCE]
+        np.greater_equal(source.random_raw(-(-len(part) // 4)).view(np.uint16)[: len(part)], dropped, out=part)
+    return list(torch.from_numpy(keep.view(np.uint8)).split(list(sizes))), _LEVELS / (_LEVELS - dropped)
 
 
 class _Masked(torch.autograd.Function):
@@ -30,12 +39,17 @@ class _Masked(torch.autograd.Function):
     def forward(context: Any, values: torch.Tensor, keep: torch.Tensor, scale: float) -> torch.Tensor:
         context.save_for_backward(keep)
         context.scale = scale
-        return keep.to(values.dtype).mul_(values).mul_(scale)
+        return _scaled(values, keep, scale)
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
         (keep,) = context.saved_tensors
-        return keep.to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None
+        return _scaled(gradient, keep, context.scale), None, None
+
+
+def _scaled(values: torch.Tensor, keep: torch.Tensor, scale: float) -> torch.Tensor:
+    result = keep.to(values.dtype)
+    return torch.addcmul(values.new_zeros(()), result, values, value=scale, out=result)
 
 
 class Dropout(nn.Dropout):

@@ -77,7 +77,12 @@ def load_model(
     with quietly():
         try:
             model, report = getattr(transformers, _HEADS[head][0]).from_pretrained(
-                files.folder, config=config, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True
+                files.folder,
+                config=config,
+                dtype=torch.float32,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,
+                use_kernels=False,  # on a GPU it would otherwise fetch compiled code from the hub, unpinned
             )
         except Exception as error:  # safetensors and pickle each raise their own
             raise SublangError(

@@ -93,7 +93,7 @@ def _trains(stage: int) -> str:
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     model = transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=64, **sizes))
     trial = try_out(model, Pretrain.model_validate({"zero_stage": stage}), seconds=0)
-    return f"a small model trains on {trial.device}, with nothing compiled"
+    return f"a small model trains on {trial.footprint.device}, with nothing compiled"
 
 
 def _seqeval() -> str:

@@ -41,7 +41,7 @@ def forecast(recipe: Recipe, out: Path, until: str | None, ranks: int) -> Iterat
     step = trial.seconds(settings, ranks)
     yield [
         ("pretraining", "by a brief trial"),
-        ("model", f"{trial.parameters:,} parameters, in {trial.precision} on {trial.device}"),
+        ("model", f"{trial.footprint.parameters:,} parameters, in {trial.precision} on {trial.footprint.device}"),
         ("speed", f"{settings.batch_tokens / step:,.0f} tokens a second"),
         ("time", f"{timedelta(seconds=round(step * (settings.steps - done + first)))}, without validation and saving"),
     ]

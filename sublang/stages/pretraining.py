@@ -25,6 +25,7 @@ CURVES = {
     "loss_scale": "train/loss_scale",
     "tokens": "train/tokens",
     "tokens_per_second": "train/tokens_per_second",
+    "flops_per_second": "train/flops_per_second",
 }
 _OUTPUTS = ("model", "finetune/adapted", "results.json", "report.html", *EXPORTS, "pretrain")
 

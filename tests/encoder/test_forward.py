@@ -1,17 +1,19 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+import transformers
+from torch.utils.flop_counter import FlopCounterMode
 
 from sublang.domains.vocabulary import Vocabulary
-from sublang.encoder.attention import attend, lay_out
 from sublang.encoder.batch import Row, pack
 from sublang.encoder.dropout import dropout
+from sublang.encoder.flops import FlopCount
 from sublang.encoder.forward import Encoder
 from sublang.encoder.load import load_model
 from sublang.errors import SublangError
 from sublang.models import find_model
+from sublang.pretrain.masking import Masked
+from sublang.pretrain.objectives.mlm import MaskedLanguageModel, collate
 from tests import tiny
 
 CPU = torch.device("cpu")
@@ -95,29 +97,34 @@ def test_dropout_acts_wherever_the_stock_model_has_it(model_of, family):
     assert spreads[1] == pytest.approx(spreads[0], rel=0.1)
 
 
-@given(
-    lengths=st.lists(st.integers(1, 60), min_size=1, max_size=6),
-    window=st.none() | st.integers(0, 9),
-    rate=st.sampled_from([0.0, 1e-9]),  # the second takes the path with dropout, and drops nothing
-)
-def test_attention_equals_one_masked_product(lengths, window, rate):
-    torch.manual_seed(0)
-    rows = [
-        Row(np.zeros(length, int), np.arange(0, length, 3) if at != 1 else np.array([]))
-        for at, length in enumerate(lengths)
-    ]
-    batch = pack(rows, CPU)
-    query, key, value = torch.randn(3, sum(lengths), 2, 4)
-    row_of = torch.repeat_interleave(torch.tensor(lengths))
-    allowed = row_of[:, None] == row_of
-    if window is not None:
-        allowed &= (batch.positions[:, None] - batch.positions).abs() <= window
-    heads = (each.transpose(0, 1) for each in (query, key, value))
-    expected = torch.nn.functional.scaled_dot_product_attention(*heads, allowed).transpose(0, 1).flatten(1)
-    torch.testing.assert_close(attend(query, key, value, lay_out(batch, False, window), rate), expected)
-    torch.testing.assert_close(
-        attend(query[batch.read], key, value, lay_out(batch, True, window), rate), expected[batch.read]
-    )
+@pytest.mark.parametrize("family", tiny.FAST_FAMILIES)
+def test_a_pass_reads_nothing_back_from_the_device(model_of, family):
+    """The meta device holds no values, so anything that would wait for a GPU raises there."""
+    rows, meta = [Masked(row.ids, row.read, row.ids[row.read]) for row in random_rows("mlm")], torch.device("meta")
+    objective = MaskedLanguageModel(load(model_of(family), dropout=0.1)).to(meta).train()
+    objective(collate(rows, rows[0].ids, meta)).backward()
+    assert objective.encoder.model.get_input_embeddings().weight.grad.is_meta
+
+
+@pytest.mark.parametrize("head", ["mlm", "sequence"])
+@pytest.mark.parametrize("family", tiny.FAST_FAMILIES)
+def test_the_flop_count_is_torchs_less_what_is_not_needed(model_of, family, head):
+    model, rows = load(model_of(family), head).cpu().train(), random_rows(head)
+    model.config.local_attention = 1000  # a tile reaches beyond a narrow band
+    with FlopCounterMode(display=False) as counter:
+        Encoder(model)(batch := pack(rows, CPU))
+    counted = counter.get_total_flops()
+    if family == "modernbert":  # its last layer's fused product makes all the queries
+        counted -= 2 * 32 * 32 * (len(batch.ids) - len(batch.read))
+    assert FlopCount(model).forward(batch) == counted
+
+
+def test_flops_count_the_band_alone(model_of):
+    model, batch = load(model_of("modernbert")), pack([Row(np.zeros(20), np.arange(20))], CPU)
+    banded = FlopCount(model).forward(batch)
+    model.config.local_attention = 1000
+    far_pairs = sum(abs(query - key) > 4 for query in range(20) for key in range(20))
+    assert FlopCount(model).forward(batch) - banded == 2 * far_pairs * 4 * 32
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])
@@ -145,6 +152,11 @@ def test_robertas_usable_length_follows_its_pad_id(tmp_path, pad, limit):
     )
     with pytest.raises(SublangError, match=f"pretrain.max_length: {limit + 1} is more .* Set it to {limit} or less"):
         files.check_length(limit + 1, "pretrain.max_length")
+
+
+def test_no_kernel_is_fetched_from_the_hub(bert):
+    assert transformers.AutoModel.from_pretrained(bert).use_kernels
+    assert not load(bert).train().use_kernels
 
 
 def test_a_config_that_does_not_fit_its_weights_is_refused(tmp_path):

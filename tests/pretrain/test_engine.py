@@ -11,6 +11,7 @@ from sublang.domains.vocabulary import Vocabulary
 from sublang.encoder.load import load_model
 from sublang.models import find_model
 from sublang.optim import rate_factor
+from sublang.pretrain import engine as engines
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.masking import Masked, Masker
 from sublang.pretrain.objectives.mlm import MaskedLanguageModel, collate
@@ -112,6 +113,50 @@ def test_bf16_follows_fp32_and_keeps_fp32_weights(model_of, world, family, stage
     assert losses != pytest.approx(expected, abs=1e-5)
     assert {each.dtype for each in engine.weights(model).values()} == {torch.float32}
     engine.close()
+
+
+@pytest.mark.parametrize("stage", range(4))
+def test_fp16_lowers_its_scale_and_clips_the_true_gradient(bert, world, stage, monkeypatch):
+    """Pitfall 39. On a CPU, fp16 is refused only for being slow."""
+    monkeypatch.setattr(engines, "pick_precision", lambda wanted, *_: wanted)
+    engine, model = start(bert, world, 1, zero_stage=stage, precision="fp16")
+    first = [collate(uneven_rows(0), FILLER, world.device)]
+    poison = model.cls.register_forward_hook(lambda module, inputs, logits: logits * torch.inf)
+    skipped = engine.step(first, 1e-3)
+    assert (skipped.applied, skipped.loss_scale) == (False, 2**15)
+    poison.remove()
+    history = []
+    for step in range(3):
+        update = engine.step([collate(uneven_rows(step), FILLER, world.device)], 1e-3)
+        history += [float(update.loss / update.targets), float(update.grad_norm)]
+    assert history == pytest.approx(plain_training(bert, 3)[0], rel=0.005)
+    engine.close()
+
+
+def test_zero_still_mistakes_the_fp16_scale_without_our_help(bert, world, monkeypatch):
+    monkeypatch.setattr(engines, "pick_precision", lambda wanted, *_: wanted)
+    monkeypatch.setattr(engines, "_scale_within_zero", lambda zero: None)
+    engine, _ = start(bert, world, 1, precision="fp16")
+    assert not engine.step([collate(uneven_rows(0), FILLER, world.device)], 1e-3).grad_norm < 1000
+    engine.close()
+
+
+@pytest.mark.parametrize("stage", [1, 2])
+def test_sparing_one_rank_its_copies_changes_no_weight(bert, world, stage, monkeypatch):
+    def trained():
+        engine, model = start(bert, world, 2, zero_stage=stage)
+        with torch.profiler.profile() as profile:
+            for step in range(2):
+                engine.step([collate(uneven_rows(step + at), FILLER, world.device) for at in range(2)], 1e-3)
+        weights = engine.weights(model)
+        engine.close()
+        return weights, sum(event.name == "aten::copy_" for event in profile.events())
+
+    spared, fewer = trained()
+    monkeypatch.setattr(engines, "_spare_copies", lambda zero: None)
+    expected, more = trained()
+    torch.testing.assert_close(spared, expected, atol=0, rtol=0)
+    assert fewer < more
 
 
 @pytest.mark.parametrize("stage", range(4))

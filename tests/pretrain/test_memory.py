@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sublang.domains.recipe import Pretrain
+from sublang.encoder.load import load_model
+from sublang.models import find_model
+from sublang.pretrain import memory
+from sublang.pretrain.memory import Footprint, measure, sample_batch
+from sublang.pretrain.objectives import cross_entropy
+from sublang.pretrain.objectives.mlm import MaskedLanguageModel
+from tests import tiny
+
+CPU = torch.device("cpu")
+
+
+@given(targets=st.integers(1, 40), dtype=st.sampled_from([torch.float32, torch.bfloat16]), seed=st.integers(0, 99))
+def test_cross_entropy_in_chunks_equals_torchs(targets, dtype, seed):
+    torch.manual_seed(seed)
+    logits = (torch.randn(targets, 100_000) * 3).to(dtype).requires_grad_()
+    labels = torch.randint(100_000, (targets,)).masked_fill(torch.rand(targets) < 0.2, cross_entropy.IGNORED)
+    expected = torch.nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
+    found = cross_entropy.summed_cross_entropy(logits.clone(), labels)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(loss * 3, logits) for loss in (found, expected)))
+
+
+@given(gigabytes=st.floats(1, 200), stage=st.integers(0, 3), ranks=st.sampled_from([1, 8]))
+def test_the_micro_batch_is_the_largest_that_leaves_room(gigabytes, stage, ranks):
+    footprint, settings = Footprint(150_000_000, 2e6, "cuda"), Pretrain(zero_stage=stage, max_length=512)
+    tokens = footprint.tokens_within(gigabytes * 1e9, settings, ranks)
+
+    def fits(count):
+        return footprint.fixed_bytes(settings, ranks) + count * 2e6 <= 0.7 * gigabytes * 1e9
+
+    assert fits(tokens) or tokens == 512
+    assert not fits(2 * tokens) or tokens == 65_536
+
+
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_one_sequence_foretells_the_memory_of_many(model_of, family):
+    model, settings = load_model(find_model(str(model_of(family))), "mlm", 0).model, Pretrain(max_length=64)
+    foretold, micro = measure(model, settings, CPU).token_bytes * 1024, sample_batch(model, settings, 1024, CPU)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        loss = MaskedLanguageModel(model).train()(micro)
+    assert loss.requires_grad
+    assert sum(event.self_cpu_memory_usage for event in profile.events()) == pytest.approx(foretold, rel=0.15)
+    checkpointed = settings.model_copy(update={"activation_checkpointing": True})
+    assert family == "bert" or measure(model, checkpointed, CPU).token_bytes * 1024 < 0.6 * foretold
+
+
+def test_a_small_device_gets_more_passes_and_the_same_losses(workdir, cli, bert, monkeypatch):
+    recipe, passes = tiny.write_recipe(workdir, bert, {"dropout": 0}), []
+    forward = MaskedLanguageModel.forward
+    monkeypatch.setattr(MaskedLanguageModel, "forward", lambda *given: passes.append(1) or forward(*given))
+    cli("run", recipe, "--until", "pretrain", "--out", "large")
+    few = len(passes)
+    monkeypatch.setattr(memory, "capacity_of", lambda device: 1e6)
+    cli("run", recipe, "--until", "pretrain", "--out", "small")
+    assert len(passes) - few > 2 * few
+    assert tiny.curve(workdir / "small", "loss") == pytest.approx(tiny.curve(workdir / "large", "loss"), rel=1e-5)
+    flops = [
+        np.divide(*(tiny.curve(workdir / out, f"{what}_per_second") for what in ("flops", "tokens")))
+        for out in ("small", "large")
+    ]
+    assert len(flops[0]) == 4 and flops[0] == pytest.approx(flops[1], rel=0.05)
