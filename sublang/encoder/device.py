@@ -20,13 +20,14 @@ def pick_device() -> torch.device:
 
 def pick_precision(wanted: str, device: torch.device, key: str) -> str:
     """Settle `auto`. Emulated bf16 is several times slower than fp32, so only real instructions count."""
-    if device.type == "cuda":
-        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        has_bf16 = any(torch.cpu.get_capabilities().get(feature) for feature in ("amx_bf16", "avx512_bf16"))
+    has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else _cpu_has_bf16()
     if wanted in ("fp16", "tf32") and device.type == "cpu":
         raise SublangError(f"{key}: {wanted} needs a GPU, and none was found. Use auto.")
     return wanted if wanted != "auto" else "bf16" if has_bf16 else "fp32"
+
+
+def _cpu_has_bf16() -> bool:
+    return any(torch.cpu.get_capabilities().get(feature) for feature in ("amx_bf16", "avx512_bf16"))
 
 
 def use_precision(precision: str) -> None:
@@ -41,3 +42,6 @@ def reuse_buffers() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_max, 0)
         libc.mallopt(trim_threshold, 2**31 - 1)
+        # oneDNN keeps a kernel for each shape, and no two packed batches have the same. Strewn over the heap, those
+        # would break up its gaps and make it grow step after step. Only bf16 products are dear to compile again.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16" if _cpu_has_bf16() else "0")
