@@ -166,6 +166,21 @@ def score(
 
 
 @app.command()
+def predict(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="The model/ folder of `sublang finetune`.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file, a folder or a glob, in any corpus format.")],
+    assignments: ReadingKeys = None,
+) -> None:
+    """Find the entities in raw documents with an NER model, and print them as JSON Lines."""
+    from sublang import console, prediction
+
+    notes: Counter[str] = Counter()
+    for record in prediction.predict(model, file, assignments or (), notes):
+        print(json.dumps(record, ensure_ascii=False))
+    console.note(f"{file}: {console.counted(+notes)}")
+
+
+@app.command()
 def inspect(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A file, a folder or a glob.")],
     kind: Annotated[FileKind, typer.Option(help="What the file holds.")],

@@ -44,7 +44,9 @@ class EntityRecognition(Task):
     def decode(self, example: Tagged, outputs: Outputs) -> list[str]:
         """The likeliest tags that are valid IOB2 (Viterbi): an I follows only a B or an I of its type."""
         ((_, logits),) = outputs
-        steps = self._steps
+        steps, likeliest = self._steps, logits.argmax(1)
+        if not steps[np.r_[0, likeliest[:-1]], likeliest].any():
+            return [self.labels[tag] for tag in likeliest]
         best, trail = steps[0] + logits[0], []
         for word in logits[1:]:
             paths = best[:, None] + steps

@@ -40,9 +40,17 @@ Outputs = Sequence[tuple[Item, np.ndarray]]  # one example's items, each with it
 class Task(ABC):
     head: ClassVar[Head]
 
-    def __init__(self, train: Sequence[Any], scoring: Scoring, vocabulary: Vocabulary, max_length: int) -> None:
+    def __init__(
+        self,
+        train: Sequence[Any],
+        scoring: Scoring,
+        vocabulary: Vocabulary,
+        max_length: int,
+        labels: Sequence[str] = (),
+    ) -> None:
+        """The labels are found in `train`, unless a saved model brings them."""
         self.scoring, self.vocabulary, self.max_length = scoring, vocabulary, max_length
-        self.labels = self.find_labels(train)
+        self.labels = list(labels) or self.find_labels(train)
         self.label_ids = {label: index for index, label in enumerate(self.labels)}
         self.weights: torch.Tensor | None = None  # of the classes, in the loss
 
