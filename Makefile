@@ -28,6 +28,9 @@ lint: $(READY)
 # CORPUS is a file, folder or glob of real text.
 speed: $(READY)
 	$(BIN)/python speed/pretraining.py '$(CORPUS)'
+	$(BIN)/python speed/finetuning.py
+	$(BIN)/python speed/prediction.py '$(CORPUS)'
+	$(BIN)/python speed/quality.py '$(CORPUS)'
 	$(BIN)/python speed/corpus.py '$(CORPUS)'
 	$(BIN)/python speed/vocabulary.py '$(CORPUS)'
 	$(BIN)/python speed/recovery.py

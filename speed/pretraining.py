@@ -1,118 +1,177 @@
-"""Real tokens a second of MLM pretraining: sublang against transformers' Trainer.
+"""MLM pretraining, sublang against transformers' Trainer: real tokens a second, peak memory and useful FLOP/s.
 
-The two take turns, each in a fresh process, on the same text, model, batch, mask rate, precision and dropout. Trainer
-gets its best case: documents joined into full rows, so that it pads nothing, and fused AdamW. Both are timed over their
-whole loop (data, optimizer, logging), after one step to warm up.
+Both get the same text, model, batch, mask rate, precision and dropout, and are timed over their whole loop: data,
+optimizer and logging, and for sublang DeepSpeed and MLflow too.
 """
 
 import argparse
 import json
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
+
+from turns import Turn, alternate, hardware, show, spread
 
 from sublang import pipeline
 from sublang.artifacts import read_log
+from sublang.domains.corpus import read_corpus
 from sublang.domains.recipe import Recipe
 from sublang.domains.store import open_split
-from sublang.domains.vocabulary import Vocabulary, load_tokenizer
+from sublang.domains.vocabulary import Vocabulary
+from sublang.eval.segmentation import sentence_starts
 from sublang.models import find_model
 
-
-def make_recipe(options: argparse.Namespace) -> Recipe:
-    pretrain = {
-        "steps": options.steps + 1,
-        "batch_tokens": options.batch_tokens,
-        "micro_batch_tokens": options.batch_tokens,
-        "max_length": options.length,
-        "head_steps": 0,
-        "heldout_tokens": 256,
-        "heldout_every": options.steps + 1,
-        "log_every": 1,
-    }
-    corpus = {"sources": [{"path": str(Path(options.corpus).absolute()), "max_documents": 2000}]}
-    return Recipe.model_validate({"name": "speed", "model": options.model, "corpus": corpus, "pretrain": pretrain})
+DISTILBERT = "distilbert/distilbert-base-uncased"
+SENTENCES = 32  # in a step
 
 
-def time_sublang(recipe: Recipe, out: Path) -> float:
-    pipeline.run(recipe, out, until="pretrain")
-    _, warm, *_, last = read_log(out / "pretrain" / "metrics.jsonl")
-    return (last["tokens"] - warm["tokens"]) / (last["seconds"] - warm["seconds"])
+@dataclass(frozen=True)
+class Case:
+    model: str
+    length: int
+    sentences: bool = False  # each is a document, and Trainer pads them to the longest
+    tuned_peer: bool = False  # also time Trainer with sublang's allocator settings
 
 
-def time_trainer(recipe: Recipe, out: Path) -> float:
+CASES = {
+    "distilbert-128": Case(DISTILBERT, 128, tuned_peer=True),
+    "distilbert-512": Case(DISTILBERT, 512, tuned_peer=True),
+    "minilm-128": Case("sentence-transformers/all-MiniLM-L6-v2", 128),
+    "bert-512": Case("google-bert/bert-base-uncased", 512),
+    "modernbert-512": Case("answerdotai/ModernBERT-base", 512),
+    "sentences": Case(DISTILBERT, 128, sentences=True),
+}
+
+
+def prepare(case: Case, options: argparse.Namespace, out: Path) -> Recipe:
+    def built(corpus: dict[str, Any], batch_tokens: int) -> Recipe:
+        pretrain = {
+            "steps": (options.rounds + 2) * options.steps,
+            "batch_tokens": batch_tokens,
+            "micro_batch_tokens": batch_tokens,
+            "max_length": case.length,
+            "mask_rate": 0.15,
+            "precision": options.precision,
+            "head_steps": 0,
+            "heldout_tokens": 256,
+            "log_every": options.steps,
+            **dict.fromkeys(("heldout_every", "checkpoint_every"), 10**9),
+        }
+        values = {"name": "speed", "model": options.model or case.model, "corpus": corpus, "pretrain": pretrain}
+        pipeline.run(recipe := Recipe.model_validate(values), out, until="tokenizer")
+        return recipe
+
+    source = {"path": str(Path(options.corpus).absolute()), "max_documents": 2000}
+    recipe = built({"sources": [source]}, options.batch_tokens)
+    if not case.sentences:
+        return recipe
+    with (path := out.with_name("sentences.jsonl")).open("w") as file:
+        for document in read_corpus(out / "corpus"):
+            for start, stop in pairwise([0, *sentence_starts(document.text), None]):
+                print(json.dumps({"text": document.text[start:stop]}), file=file)
+    corpus = {"sources": [{"path": str(path)}]}
+    lengths = _sequences(built(corpus, options.batch_tokens), out).lengths
+    return built(corpus, round(SENTENCES * lengths.mean()))
+
+
+def _sequences(recipe: Recipe, out: Path) -> Any:
+    from sublang.pretrain.sampler import Sequences
+
+    frame = Vocabulary.load(out / "tokenizer").single
+    return Sequences(open_split(out / "tokens", "train"), frame, recipe.pretrain.max_length)
+
+
+def run_sublang(recipe: Recipe, out: Path, turn: Turn) -> None:
+    from sublang.pretrain.job import Job, pretrain
+    from sublang.pretrain.world import join
+    from sublang.stages.pretraining import CURVES
+    from sublang.tracking import Tracker
+    from sublang.tracking.address import tracking_uri
+
+    tokens = 0
+
+    def mirror(rows: list[dict[str, Any]]) -> None:
+        nonlocal tokens
+        run.log_curves(rows, CURVES)
+        if rows[-1]["tokens"] > tokens:
+            turn(rows[-1]["tokens"] - tokens)
+            tokens = rows[-1]["tokens"]
+
+    folders = out / "tokenizer", out / "tokens", out
+    job = Job(find_model(recipe.model), *folders, recipe.corpus, recipe.pretrain, recipe.seed)
+    with Tracker(tracking_uri(out.parent), "speed").run("speed", str(out), {}, {}) as run:
+        pretrain(job, join(), mirror)
+
+
+def run_trainer(recipe: Recipe, out: Path, case: Case, tuned: bool, turn: Turn) -> None:
+    import peer
+
+    from sublang.encoder.device import reuse_buffers
+
+    if tuned:
+        reuse_buffers()
+    sequences = _sequences(recipe, out)
+    rows = [sequences[at] for at in range(len(sequences))] if case.sentences else peer.full_rows(recipe, out)
+    steps = recipe.pretrain.log_every
+    peer.masked_trainer(peer.masked_model(recipe.model), recipe, out, rows).train_in_turns(turn, steps, steps)
+
+
+def run_products(precision: str, turn: Turn) -> None:
+    """The machine's limit: large square matrix products, in the precision of training."""
     import torch
-    import transformers
 
-    from sublang.encoder.device import pick_precision
+    from sublang.encoder.device import DTYPES, pick_device, pick_precision, use_precision
 
-    pipeline.run(recipe, out, until="tokenizer")
-    settings, frame = recipe.pretrain, Vocabulary.load(out / "tokenizer").single
-    tokens, room = open_split(out / "tokens", "train").tokens, settings.max_length - frame.size
-    rows = [{"input_ids": frame.ids(tokens[at : at + room]).tolist()} for at in range(0, len(tokens) - room, room)]
-    batch_size, ends = settings.batch_tokens // settings.max_length, []
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-    class Clock(transformers.TrainerCallback):
-        def on_log(self, *_: object, logs: dict[str, float], **__: object) -> None:
-            if "loss" in logs:
-                ends.append(time.perf_counter())
-
-    transformers.Trainer(
-        transformers.AutoModelForMaskedLM.from_pretrained(find_model(recipe.model).folder, dtype=torch.float32),
-        transformers.TrainingArguments(
-            str(out / "trainer"),
-            max_steps=settings.steps,
-            per_device_train_batch_size=batch_size,
-            learning_rate=settings.learning_rate,
-            weight_decay=settings.weight_decay,
-            optim="adamw_torch_fused",
-            bf16=pick_precision("auto", device, "precision") == "bf16",
-            use_cpu=device.type == "cpu",
-            logging_steps=1,
-            save_strategy="no",
-            report_to=[],
-        ),
-        transformers.DataCollatorForLanguageModeling(
-            load_tokenizer(out / "tokenizer"), mlm_probability=settings.mask_rate
-        ),
-        rows,
-        callbacks=[Clock()],
-    ).train()
-    return (len(ends) - 1) * batch_size * settings.max_length / (ends[-1] - ends[0])
+    device = pick_device()
+    use_precision(precision := pick_precision(precision, device, "--precision"))
+    size, repeats = (4096, 2) if device.type == "cpu" else (8192, 100)
+    left, right, result = torch.randn(3, size, size, device=device, dtype=DTYPES[precision])
+    while True:
+        for _ in range(repeats):
+            torch.mm(left, right, out=result)
+        turn(2 * size**3 * repeats)
 
 
-SIDES = {"sublang": time_sublang, "Trainer": time_trainer}
+def measure(name: str, options: argparse.Namespace, out: Path) -> None:
+    case = CASES[name]
+    recipe = prepare(case, options, out)
+    sides = {
+        "sublang": partial(run_sublang, recipe, out),
+        "products": partial(run_products, options.precision),
+        "Trainer": partial(run_trainer, recipe, out, case, False),
+    }
+    if case.tuned_peer:
+        sides["Trainer, allocator tuned"] = partial(run_trainer, recipe, out, case, True)
+    found = alternate(sides, options.rounds)
+    limit = found.pop("products").rates
+    show(f"{name}, {recipe.pretrain.batch_tokens:,} tokens a step", found)
+    lines = read_log(out / "metrics.jsonl")[2:]
+    useful = [
+        line["flops_per_second"] / line["tokens_per_second"] * rate
+        for line, rate in zip(lines, found["sublang"].rates, strict=True)
+    ]
+    shares = [ours / most for ours, most in zip(useful, limit, strict=True)]
+    ours, most = (spread([rate / 1e9 for rate in rates]) for rates in (useful, limit))
+    print(f"  useful GFLOP/s: {ours}, or {spread(shares, '.0%')} of large products' {most}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", help="a file, folder or glob of real text")
-    parser.add_argument("--model", default="distilbert/distilbert-base-uncased")
-    parser.add_argument("--length", type=int, default=128)
-    parser.add_argument("--batch-tokens", type=int, default=2048)
-    parser.add_argument("--steps", type=int, default=4, help="timed steps in each round")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--side", choices=SIDES, help=argparse.SUPPRESS)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--model", help="a hub name or a folder, in place of each case's own")
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--batch-tokens", type=int, default=4096)
+    parser.add_argument("--steps", type=int, default=1, help="in a turn; give a GPU 20 or more")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    if options.side:
+    print(hardware())
+    for name in options.cases:
         with tempfile.TemporaryDirectory() as scratch:
-            print(json.dumps(SIDES[options.side](make_recipe(options), Path(scratch, "run"))))
-        return
-
-    rates: dict[str, list[float]] = {side: [] for side in SIDES}
-    for _ in range(options.rounds):
-        for side, found in rates.items():
-            done = subprocess.run([sys.executable, *sys.argv, "--side", side], capture_output=True, text=True)
-            if done.returncode:
-                sys.exit(done.stderr)
-            found.append(json.loads(done.stdout.splitlines()[-1]))
-    for side, found in rates.items():
-        print(f"{side}: {statistics.median(found):,.0f} tokens/s ({min(found):,.0f} to {max(found):,.0f})")
-    print(f"ratio of medians: {statistics.median(rates['sublang']) / statistics.median(rates['Trainer']):.2f}")
+            measure(name, options, Path(scratch, "run"))
 
 
 if __name__ == "__main__":
