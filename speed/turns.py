@@ -7,7 +7,6 @@ import multiprocessing
 import os
 import platform
 import re
-import resource
 import statistics
 import sys
 import time
@@ -75,7 +74,8 @@ def _serve(side: Side, line: Connection) -> None:
             torch.cuda.synchronize()
             memory = torch.cuda.max_memory_allocated()
         else:
-            memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+            # Not getrusage, whose peak is inherited from the parent.
+            memory = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
         line.send((work, time.perf_counter() - start, memory))
         start = wait()
 
