@@ -41,7 +41,7 @@ def reuse_buffers() -> None:
         trim_threshold, mmap_max = -1, -4  # from malloc.h
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(trim_threshold, -1)  # never
         # oneDNN keeps a kernel for each shape, and no two packed batches have the same. Strewn over the heap, those
-        # would break up its gaps and make it grow step after step. Only bf16 products are dear to compile again.
-        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16" if _cpu_has_bf16() else "0")
+        # would break up its gaps and make it grow step after step. In fp32, it runs the activation alone.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16" if _cpu_has_bf16() else "1")

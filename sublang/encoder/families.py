@@ -13,6 +13,7 @@ import torch
 
 from sublang.encoder.attention import Attention
 from sublang.encoder.batch import Batch
+from sublang.encoder.rotary import rotated_parts
 
 Layer = Callable[[torch.Tensor], torch.Tensor]
 Runner = Callable[[Layer, torch.Tensor], torch.Tensor]  # applies a layer to the hidden states
@@ -51,13 +52,11 @@ def _distilbert(body: Any, batch: Batch, run: Runner) -> torch.Tensor:
 
 
 def _modernbert(body: Any, batch: Batch, run: Runner) -> torch.Tensor:
-    from transformers.models.modernbert.modeling_modernbert import apply_rotary_pos_emb
-
     def block(layer: Any, attend: Attention, last: bool, hidden: torch.Tensor) -> torch.Tensor:
         attention = layer.attn
-        query, key, value = attention.Wqkv(layer.attn_norm(hidden)).unflatten(1, (3, -1, attention.head_dim)).unbind(1)
         cos, sin = rotations[layer.attention_type]
-        query, key = apply_rotary_pos_emb(query, key, cos[0], sin[0])
+        fused = attention.Wqkv(layer.attn_norm(hidden)).unflatten(1, (3, -1, attention.head_dim))
+        query, key, value = rotated_parts(fused, cos[0], sin[0])
         if last:
             query, hidden = query[batch.read], hidden[batch.read]
         mixed = attend(query, key, value, attention.attention_dropout if attention.training else 0.0)

@@ -26,8 +26,7 @@ class Varlen:
     def __call__(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
         from torch.nn.attention.varlen import varlen_attn
 
-        # Under autocast, rotary positions leave queries and keys in fp32.
-        packed = (each.to(value.dtype).contiguous() for each in (query, key, value))
+        packed = (each.contiguous() for each in (query, key, value))
         return varlen_attn(*packed, *self._bounds, *self._longest, window_size=self._window)  # type: ignore
 
 
