@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -10,11 +11,11 @@ from typing import Any, Literal, Self, cast
 import yaml
 from pydantic import Field, field_validator, model_validator
 
-from sublang.config import Draft, Key, Section, locate_yaml, read_yaml
-from sublang.errors import SublangError
+from sublang.config import Draft, Key, Section, dotted, locate_yaml, read_yaml
+from sublang.domains.training import Finetune, Pretrain
+from sublang.errors import SublangError, suggest
 
 SHIPPED = Path(__file__).parent / "recipes"
-Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
 
 
 class Source(Section):
@@ -124,97 +125,6 @@ class Tokenizer(Section):
         return self
 
 
-class Pretrain(Section):
-    objective: Literal["mlm"] = Field("mlm", description="Masked language modelling, 80-10-10, masks drawn anew.")
-    steps: int = Field(1000, gt=0, description="Optimizer steps.")
-    batch_tokens: int = Field(4096, gt=0, description="Real tokens in a step over all ranks, on average.")
-    micro_batch_tokens: int | None = Field(
-        None, gt=0, description="Tokens in one forward pass. `null`: as many as fit the device's memory."
-    )
-    max_length: int = Field(128, ge=8, description="The longest sequence, special tokens included.")
-    mask_rate: float = Field(0.15, gt=0, le=1, description="The share of tokens that are targets.")
-    precision: Precision = Field("auto", description="`auto` is bf16 on a device that has it, otherwise fp32.")
-    learning_rate: float = Field(1e-4, gt=0, description="The peak learning rate.")
-    warmup: float = Field(0.06, ge=0, le=1, description="The share of steps over which the rate rises.")
-    decay: Literal["linear", "cosine"] = Field("linear", description="How the rate falls afterwards.")
-    weight_decay: float = Field(0.01, ge=0, description="AdamW's decay, on matrices only.")
-    max_grad_norm: float = Field(1.0, gt=0, description="Gradients are clipped to this norm.")
-    dropout: float | None = Field(None, ge=0, lt=1, description="`null` keeps the model's own.")
-    zero_stage: int = Field(2, ge=0, le=3, description="The DeepSpeed ZeRO stage.")
-    offload: Literal["none", "optimizer", "parameters"] = Field(
-        "none", description="What the CPU's memory holds in place of the GPU's. `parameters` includes `optimizer`."
-    )
-    activation_checkpointing: bool = Field(False, description="Compute each layer twice, to keep less in memory.")
-    deepspeed_config: str | None = Field(None, min_length=1, description="A DeepSpeed JSON file to merge in.")
-    head_steps: int | None = Field(
-        None,
-        ge=0,
-        description="Extra first steps for a new head and new tokens alone. `null`: a fifth of `steps`, to 500.",
-    )
-    head_learning_rate: float = Field(2e-3, gt=0, description="The peak learning rate of those steps.")
-    heldout_tokens: int = Field(32_768, gt=0, description="Held-out loss is measured on about this many tokens.")
-    heldout_every: int | None = Field(None, gt=0, description="Steps between measurements. `null`: a fifth of `steps`.")
-    checkpoint_every: int = Field(500, gt=0, description="Steps between checkpoints.")
-    checkpoints_kept: int = Field(2, gt=0, description="Older ones are deleted.")
-    time_limit_minutes: float | None = Field(None, gt=0, description="Save and stop this long after the command began.")
-    max_skipped_steps: int = Field(10, gt=0, description="This many steps in a row that are not finite stop the run.")
-    log_every: int = Field(10, gt=0, description="Steps between lines of the log.")
-
-    @model_validator(mode="after")
-    def _batch_holds_a_sequence(self) -> Self:
-        if self.batch_tokens < self.max_length:
-            raise ValueError(
-                f"batch_tokens ({self.batch_tokens}) is less than max_length ({self.max_length}). "
-                "It counts tokens, not sequences: raise it."
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _stage_shards_what_is_offloaded(self) -> Self:
-        if self.zero_stage < (least := {"none": 0, "optimizer": 1, "parameters": 3}[self.offload]):
-            raise ValueError(f"offload: {self.offload} needs a zero_stage of at least {least}. Raise it.")
-        return self
-
-
-class Finetune(Section):
-    seeds: int = Field(3, gt=0, description="Fine-tunes for each model and benchmark. A verdict needs two or more.")
-    epochs: int | None = Field(
-        None, gt=0, description="The best on dev is scored on test. `null`: about 750 steps, from 3 to 20."
-    )
-    patience: int | None = Field(3, gt=0, description="Stop this many epochs after the best on dev. `null`: never.")
-    batch_size: int = Field(16, gt=0, description="Examples in a step; for extractive QA, windows.")
-    learning_rate: float | list[float] | None = Field(
-        None, description="The peak rate, or a list to search on dev. `null`: 5e-5 at width 768, more if narrower."
-    )
-    head_rate: float = Field(10.0, gt=0, description="The new output layer learns this many times as fast.")
-    warmup: float = Field(0.1, ge=0, le=1, description="The share of steps over which the rate rises. It then falls.")
-    weight_decay: float = Field(0.01, ge=0, description="AdamW's decay, on matrices only.")
-    class_weights: bool | None = Field(
-        None, description="Weigh classes inversely to their frequency. `null`: for single-label macro F1."
-    )
-    max_length: int | None = Field(None, ge=8, description="The window, in tokens. `null`: the model's limit, to 512.")
-    empty_windows: int | None = Field(
-        2, gt=0, description="Extractive QA: a question's windows with no answer in an epoch. `null`: all."
-    )
-    precision: Literal["auto", "fp32", "tf32", "bf16"] = Field("auto", description="As in pretraining.")
-    train_size: int | None = Field(None, gt=0, description="Train on a fixed sample of this many examples.")
-    dev_size: int | None = Field(None, gt=0, description="Select on a fixed sample of this many dev examples.")
-    test_size: int | None = Field(None, gt=0, description="Score a fixed sample. The scores are marked as such.")
-
-    @field_validator("learning_rate", mode="before")
-    @classmethod
-    def _are_rates(cls, given: Any) -> Any:
-        rates = given if isinstance(given, list) else [given]
-        if given is not None and not (rates and all(type(rate) in (int, float) and 0 < rate < 1e9 for rate in rates)):
-            raise ValueError(f"got {given!r}. Give a number above 0, or a list of them, as in [3e-5, 1e-4].")
-        return given
-
-    def rates(self, width: int) -> list[float]:
-        """The default follows the usual choices: 2e-4 at MiniLM's width, 5e-5 at BERT-base's, 2.8e-5 at large's."""
-        given = self.learning_rate or min(float(f"{5e-5 * (768 / width) ** 2:.2g}"), 5e-4)
-        return list(dict.fromkeys(given)) if isinstance(given, list) else [given]
-
-
 class Report(Section):
     own_text: bool = Field(
         False, description="Let your own text into the report and MLflow, as sample errors and new tokens."
@@ -234,16 +144,28 @@ class Evaluation(Section):
     tracking: Tracking = Tracking.model_validate({})
 
 
+class Sweep(Section):
+    equal: Literal["tokens", "flops"] = Field("tokens", description="What every variant gets as much of as the first.")
+    variants: dict[str, dict[str, Any]] = Field({}, description="By name, the keys that each variant changes.")
+
+
 class Recipe(Section):
     format: Literal[1] = Field(1, description="The version of this schema.")
     name: str = Field(min_length=1, description="Names the run and its default folder. By default the file's name.")
     description: str = Field("", description="A line for `sublang list` and the report. Not inherited.")
     domain: str = Field("custom", description="The `domain` tag in MLflow.")
     model: str = Field(min_length=1, description="The base encoder: a hub name or a folder.")
+    from_scratch: dict[str, Any] | None = Field(
+        None, description="Start from random weights, with these changes to the config of `model`; `{}` for none."
+    )
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds pretraining; fine-tuning seeds count up from it.")
     corpus: Corpus
     tokenizer: Tokenizer = Tokenizer.model_validate({})
     pretrain: Pretrain = Pretrain.model_validate({})
+    then: list[dict[str, Any]] = Field(
+        [], description="Further phases of pretraining, each with changes to the `corpus` and `pretrain` before it."
+    )
+    sweep: Sweep = Sweep.model_validate({})
     benchmarks: list[str] = Field([], description="Shipped names, suites or benchmark files. May be empty.")
     finetune: Finetune = Finetune.model_validate({})
     report: Report = Report.model_validate({})
@@ -260,14 +182,50 @@ class Recipe(Section):
         return yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
 
 
-def load_recipe(name: str, assignments: Sequence[str] = (), corpus: Sequence[str] = ()) -> Recipe:
-    """Read a shipped recipe or a file, then apply `--corpus` and `--set`. Paths come out absolute."""
+def load_recipe(
+    name: str, assignments: Sequence[str] = (), corpus: Sequence[str] = (), variants: dict[str, Any] | None = None
+) -> Recipe:
+    """Read a shipped recipe or a file, then apply `--corpus`, `--vary` and `--set`. Paths come out absolute."""
     path = locate_yaml(name, SHIPPED, "recipe")
     draft = _read_with_parents(path, ())
     draft.values.setdefault("name", path.stem)
     if corpus:
         draft.assign(("corpus", "sources"), [{"path": pattern} for pattern in corpus], "--corpus")
+    for variant, changes in (variants or {}).items():
+        draft.assign(("sweep", "variants", variant), changes, "--vary")
     _anchor_paths(draft.with_assignments(assignments), Path.cwd(), only=lambda key: draft.origin(key).startswith("--"))
+    recipe = draft.check(Recipe)
+    for check in (phases_of, variants_of):
+        check(recipe, draft)
+    return recipe
+
+
+def phases_of(recipe: Recipe, source: Draft | None = None) -> list[Recipe]:
+    """The recipe itself, and what each entry of `then` makes of the one before. `source` names places in errors."""
+    phases = [recipe.model_copy(update={"then": []})]
+    for number, changes in enumerate(recipe.then):
+        phases.append(_changed(phases[-1], changes, ("then", number), ("corpus", "pretrain"), source))
+    return phases
+
+
+def variants_of(recipe: Recipe, source: Draft | None = None) -> dict[str, Recipe]:
+    plain = recipe.model_copy(update={"sweep": Sweep.model_validate({})})
+    keys = ("model", "from_scratch", "seed", "corpus", "tokenizer", "pretrain")
+    return {
+        name: _changed(plain, changes, ("sweep", "variants", name), keys, source)
+        for name, changes in recipe.sweep.variants.items()
+    }
+
+
+def _changed(recipe: Recipe, changes: dict[str, Any], at: Key, allowed: Sequence[str], source: Draft | None) -> Recipe:
+    def place(key: Key) -> str:
+        return f"{source.origin((*at, *key))}: {dotted(at)}" if source else dotted(at)
+
+    if other := next((name for name in changes if name not in allowed), None):
+        raise SublangError(f"{place((other,))}: {other} cannot be changed here. {suggest(other, allowed)}")
+    inner = [key[len(at) :] for key in (source.origins if source else ()) if key[: len(at)] == at]
+    draft = Draft(recipe.model_dump())
+    draft.update(Draft(deepcopy(changes), {key: place(key) for key in ((), *inner)}))
     return draft.check(Recipe)
 
 
@@ -309,16 +267,22 @@ def _anchor_paths(draft: Draft, folder: Path, only: Callable[[Key], bool]) -> No
     def is_folder(value: str) -> bool:  # and not a hub name
         return value.startswith((".", "~")) or os.path.isdir(folder / value)  # noqa: PTH112 - takes any name
 
-    anchor(("model",), is_folder)
-    anchor(("pretrain", "deepspeed_config"), lambda value: True)
-    sources = at(("corpus", "sources"))
-    listed: list[Key] = [
-        ("corpus", "sources", index) for index in range(len(sources) if isinstance(sources, list) else 0)
-    ]
-    for source in (*listed, ("corpus", "general", "source"), ("corpus", "select", "like")):
-        anchor((*source, "path"), lambda value: True)
-        anchor((*source, "dataset"), is_folder)
-        anchor((*source, "benchmark"), is_yaml)
-    benchmarks = at(("benchmarks",))
-    for index in range(len(benchmarks) if isinstance(benchmarks, list) else 0):
-        anchor(("benchmarks", index), is_yaml)
+    def items(*key: str | int) -> list[Key]:
+        held = at(key)
+        return [
+            (*key, each)
+            for each in (held if isinstance(held, dict) else range(len(held) if isinstance(held, list) else 0))
+        ]
+
+    for root in ((), *items("then"), *items("sweep", "variants")):
+        for model in (("model",), ("pretrain", "generator")):
+            anchor((*root, *model), is_folder)
+        for name in ("deepspeed_config", "terms"):
+            anchor((*root, "pretrain", name), lambda value: True)
+        corpus = (*root, "corpus")
+        for source in (*items(*corpus, "sources"), (*corpus, "general", "source"), (*corpus, "select", "like")):
+            anchor((*source, "path"), lambda value: True)
+            anchor((*source, "dataset"), is_folder)
+            anchor((*source, "benchmark"), is_yaml)
+    for benchmark in items("benchmarks"):
+        anchor(benchmark, is_yaml)

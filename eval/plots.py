@@ -10,11 +10,12 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import offset_copy
 
 from sublang.eval.table import Results, models_of
 
-MODEL_COLOURS = ("#8793a3", "#1f5fa8", "#c2701c", "#7b4fa3", "#2a8f8f", "#a8486f")
+MODEL_COLOURS = ("#8793a3", "#1f5fa8", "#c2701c", "#7b4fa3", "#2a8f8f", "#a8486f", "#5f8a1e", "#303840", "#c9a400")
 _VERDICT_COLOURS = {"better": "#17703a", "worse": "#b3261e", "cannot tell": "#5a6675"}
 _STYLE: Any = {
     "axes.edgecolor": "#b9c1cc",
@@ -81,7 +82,7 @@ def pretraining_loss(log: Sequence[dict[str, Any]]) -> Figure:
         axes.plot(
             [row["tokens"] for row in rows], [row[name] for row in rows], label=label, color=colour, marker=marker
         )
-    axes.set(xlabel="tokens", ylabel="MLM loss")
+    axes.set(xlabel="tokens", ylabel="loss")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.legend()
     return figure
@@ -112,4 +113,35 @@ def dev_scores(results: Results) -> Figure:
                 )
     lines = [Line2D([], [], color=colour_of(at)) for at in range(len(models))]
     figure.legend(lines, models, loc="outside upper left", ncols=min(len(models), 3))
+    return figure
+
+
+@_as_svg
+def score_against_compute(results: Results) -> Figure:
+    """A panel for each benchmark. Variants with equal compute are set a little apart, so that none hides another."""
+    variants, names, models = results["sweep"]["variants"], list(results["benchmarks"]), models_of(results)
+    unit = "flops" if all(each["flops"] for each in variants) else "tokens"
+    spent = {each["model"]: each[unit] for each in variants}
+    across, down = min(len(names), 3), math.ceil(len(names) / 3)
+    figure = Figure(figsize=(9, 0.8 + 2.4 * down))
+    for at, name in enumerate(names):
+        axes = figure.add_subplot(down, across, at + 1, title=name, ylabel=results["benchmarks"][name]["metric"])
+        axes.set(xscale="log", xlim=(min(spent.values()) / 2, max(spent.values()) * 2))
+        axes.set_xlabel("pretraining FLOPs" if unit == "flops" else "pretraining tokens")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_locator=NullLocator())
+        for row in (row for row in results["results"] if row["benchmark"] == name):
+            colour = colour_of(models.index(row["model"]))
+            if (compute := spent.get(row["model"])) is None:
+                axes.axhline(row["mean"], color=colour, linestyle="--", linewidth=1)
+                continue
+            alike = [model for model, other in spent.items() if math.isclose(other, compute, rel_tol=0.03)]
+            points = 7 * (alike.index(row["model"]) - (len(alike) - 1) / 2)
+            moved = offset_copy(axes.transData, figure, points, units="points")
+            axes.plot([compute] * 2, [min(row["scores"]), max(row["scores"])], color=colour, transform=moved)
+            axes.plot(compute, row["mean"], "o", color=colour, transform=moved)
+            axes.update_datalim([(compute, score) for score in row["scores"]])
+        axes.autoscale_view(scalex=False)
+    lines = [Line2D([], [], color=colour_of(at)) for at in range(len(models))]
+    figure.legend(lines, models, loc="outside upper left", ncols=min(len(models), 4))
     return figure

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from sublang.eval import table
+from sublang.eval import diagnosis, table
 
 
 def render_report(results: table.Results, log: Sequence[dict[str, Any]], settings_yaml: str) -> str:
@@ -25,5 +25,5 @@ def render_report(results: table.Results, log: Sequence[dict[str, Any]], setting
         "words": lambda name: name.replace("_", " "),
     }
     return environment.get_template("report.html.jinja").render(
-        results=results, table=table, plots=plots, log=log, settings=settings_yaml
+        results=results, table=table, diagnosis=diagnosis, plots=plots, log=log, settings=settings_yaml
     )

@@ -70,8 +70,11 @@ def headlines(results: Results) -> list[str]:
 
 
 def warnings(results: Results) -> list[str]:
-    """Signs that a fine-tune failed, whatever the verdict."""
-    lines = []
+    """Signs that pretraining or a fine-tune failed, whatever the verdict."""
+    stages = {f"pretraining, phase {at}": each["pretrain"] for at, each in enumerate(results.get("earlier", ()), 1)}
+    stages["pretraining"] = results.get("pretrain", {})
+    stages |= {each["model"]: each for each in results.get("sweep", {}).get("variants", ())}
+    lines = [f"{name}: {line}" for name, summary in stages.items() for line in summary.get("warnings", ())]
     for row in results["results"]:
         opening, floors = f"{row['benchmark']}: {row['model']}", results["benchmarks"][row["benchmark"]]["floors"]
         if row["mean"] <= row["floor"]:

@@ -24,6 +24,7 @@ class Position:
     tokens: int = 0
     seconds: float = 0.0
     skipped_steps: int = 0
+    flops: float = 0.0
 
 
 def saved_in(folder: Path) -> list[Path]:

@@ -6,22 +6,24 @@ import os
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import ValidationError
 
 from sublang.domains.recipe import Pretrain
+from sublang.encoder.batch import on_device
 from sublang.encoder.device import pick_precision, use_precision
 from sublang.errors import SublangError, first_line, suggest
 from sublang.optim import adamw, set_rate
 from sublang.pretrain.engine_config import engine_config
-from sublang.pretrain.objectives.mlm import MaskedLanguageModel, MicroBatch
+from sublang.pretrain.objectives.objective import MicroBatch, Objective
 from sublang.pretrain.world import World
 
 _TAG = "state"
@@ -93,8 +95,8 @@ def _scale_within_zero(zero: Any) -> None:
 
 @dataclass(frozen=True)
 class Update:
-    loss: torch.Tensor  # this rank's, summed over its targets
-    targets: torch.Tensor  # over all ranks
+    loss: torch.Tensor  # [terms], this rank's, each summed over its targets
+    targets: torch.Tensor  # [terms], over all ranks
     flops: int  # this rank's
     rate: float
     applied: bool  # false if a gradient was not finite, so that the weights and the optimizer are as they were
@@ -102,14 +104,22 @@ class Update:
     loss_scale: float | None  # in fp16
 
 
+def mean_losses(terms: Mapping[str, float], sums: torch.Tensor, counts: torch.Tensor) -> dict[str, float]:
+    """Each term's mean, and as `loss` their weighted sum."""
+    means = dict(zip(terms, (sums / counts.clamp(min=1)).tolist(), strict=True))
+    return means | {"loss": sum(weight * means[name] for name, weight in terms.items())}
+
+
 class Engine:
     """An objective under ZeRO. All ranks must make the same calls, with as many micro-batches each."""
 
-    def __init__(self, objective: MaskedLanguageModel, settings: Pretrain, accumulation: int, world: World) -> None:
+    def __init__(self, objective: Objective, settings: Pretrain, accumulation: int, world: World) -> None:
         self._objective, self._world, self._stage = objective, world, settings.zero_stage
         self.precision = pick_precision(settings.precision, world.device, "pretrain.precision")
         use_precision(self.precision)
         objective.to(world.device)
+        self.terms = objective.terms
+        self._weights = torch.tensor(list(self.terms.values()), device=world.device)
         self._adamw: Any = adamw(objective, settings.weight_decay)
         os.environ.setdefault("LOCAL_RANK", "0")  # DeepSpeed insists on it, launcher or not
         with redirect_stdout(sys.stderr):
@@ -135,14 +145,14 @@ class Engine:
         engine, world = self._engine, self._world
         engine.train()
         set_rate(engine.optimizer, rate)
-        targets = world.sum(sum(micro.targets for micro in micro_batches))
+        targets = self._count(micro_batches)
         # The engine averages over ranks and micro-batches. This undoes that, leaving the mean over all targets.
-        scale = (world.size * len(micro_batches) / targets.clamp(min=1)).float()
-        total = torch.zeros((), dtype=torch.float64, device=world.device)
+        scale = (world.size * len(micro_batches) / targets.clamp(min=1)).float() * self._weights
+        total = torch.zeros_like(targets)
         for micro in micro_batches:
             before_pass()
             loss = engine(micro)
-            engine.backward(loss * scale)
+            engine.backward((loss * scale).sum())
             if not self.is_sharded and engine.is_gradient_accumulation_boundary():
                 norm = self._guard_plain_step()
             engine.step()
@@ -153,6 +163,10 @@ class Engine:
         applied = engine.was_step_applied()
         reported = engine.get_global_grad_norm() if applied else torch.nan
         return Update(total, targets, flops, rate, applied, reported, self._loss_scale())
+
+    def _count(self, micro_batches: Sequence[MicroBatch]) -> torch.Tensor:
+        own = np.sum([self._objective.counts(micro) for micro in micro_batches], axis=0)
+        return self._world.sum(on_device(own, self._world.device))
 
     def _guard_plain_step(self) -> torch.Tensor:
         """The gradient's norm. Without ZeRO, DeepSpeed neither reports that nor skips a step that is not finite."""
@@ -169,13 +183,15 @@ class Engine:
         return engine.optimizer.loss_scale if self.is_sharded else engine.torch_autocast_z0_gradscaler.get_scale()
 
     @torch.no_grad()
-    def mean_loss(self, micro_batches: Sequence[MicroBatch], before_pass: Callable[[], None] = lambda: None) -> float:
+    def mean_losses(
+        self, micro_batches: Sequence[MicroBatch], before_pass: Callable[[], None] = lambda: None
+    ) -> dict[str, float]:
         self._engine.eval()
-        total = torch.zeros((), dtype=torch.float64, device=self._world.device)
+        total = torch.zeros_like(counts := self._count(micro_batches))
         for micro in micro_batches:
             before_pass()
             total += self._engine(micro)
-        return float(self._world.sum(total) / self._world.sum(sum(micro.targets for micro in micro_batches)))
+        return mean_losses(self.terms, self._world.sum(total), counts)
 
     def weights(self, model: torch.nn.Module) -> dict[str, torch.Tensor]:
         """Whole fp32 parameters, on the main rank. Saving a ZeRO-3 model as it stands would write empty tensors."""

@@ -10,13 +10,12 @@ import torch
 
 from sublang import console
 from sublang.domains.recipe import Pretrain
-from sublang.encoder.load import Loaded
 from sublang.optim import rate_factor
 from sublang.pretrain.embeddings import token_tables
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.feed import Feed
 from sublang.pretrain.loop import seed_dropout
-from sublang.pretrain.objectives.mlm import MaskedLanguageModel
+from sublang.pretrain.start import Start
 from sublang.pretrain.world import World
 
 _COUNTED_SEQUENCES = 20_000
@@ -26,11 +25,10 @@ def head_steps(settings: Pretrain) -> int:
     return min(math.ceil(settings.steps / 5), 500) if settings.head_steps is None else settings.head_steps
 
 
-def fit_new_weights(
-    loaded: Loaded, new_rows: torch.Tensor, feed: Feed, settings: Pretrain, seed: int, world: World
-) -> None:
-    model, steps = loaded.model, head_steps(settings)
-    old = {id(weight) for name, weight in model.named_parameters(remove_duplicate=False) if name not in loaded.new}
+def fit_new_weights(start: Start, feed: Feed, settings: Pretrain, seed: int, world: World) -> None:
+    objective, new_rows, steps = start.objective, start.new_rows, head_steps(settings)
+    *_, model = objective.models.values()
+    old = set(map(id, objective.parameters())) - set(map(id, start.new))
     bias = model.get_output_embeddings().bias
     if bias is not None and id(bias) not in old:
         # The corpus's token frequencies are the first thing a head learns; it may as well start with them.
@@ -40,7 +38,7 @@ def fit_new_weights(
     if not steps:
         return
 
-    for weight in model.parameters():
+    for weight in objective.parameters():
         weight.requires_grad_(id(weight) not in old)
     # In a table with old rows and new, the old get no gradient. Without decay, AdamW then leaves them as they are.
     rows, hooks = new_rows.to(world.device), []
@@ -53,7 +51,7 @@ def fit_new_weights(
     alone = settings.model_copy(
         update={"zero_stage": 0, "weight_decay": 0.0, "offload": "none", "deepspeed_config": None}
     )
-    engine = Engine(MaskedLanguageModel(model, settings.activation_checkpointing), alone, feed.accumulation, world)
+    engine = Engine(objective, alone, feed.accumulation, world)
     with console.progress("new weights", steps, "steps") as advance:
         for step in range(1, steps + 1):
             # These are the batches after the run's last, so that the run does not open on text just seen.
@@ -64,4 +62,4 @@ def fit_new_weights(
     engine.close()
     for hook in hooks:
         hook.remove()
-    model.requires_grad_(True)
+    objective.requires_grad_(True)

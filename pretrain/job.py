@@ -7,21 +7,23 @@ from typing import Any
 import torch
 
 from sublang import console
+from sublang.artifacts import write_json
 from sublang.domains.recipe import Corpus, Pretrain
 from sublang.domains.vocabulary import Vocabulary
 from sublang.encoder.forward import has_fast_path
-from sublang.encoder.load import load_model
 from sublang.models import ModelFiles
 from sublang.pretrain.checkpoints import Checkpoints, Position
-from sublang.pretrain.embeddings import adopt_vocabulary
+from sublang.pretrain.diagnostics import DIAGNOSTICS_FORMAT, diagnose
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.feed import Feed
 from sublang.pretrain.head import fit_new_weights, head_steps
 from sublang.pretrain.log import Log, Mirror
 from sublang.pretrain.loop import train
 from sublang.pretrain.memory import with_micro_batch
-from sublang.pretrain.objectives.mlm import MaskedLanguageModel
+from sublang.pretrain.start import load_start
 from sublang.pretrain.world import World
+
+FIRST_DIAGNOSTICS = "diagnostics_before.json"
 
 
 @dataclass(frozen=True)
@@ -33,57 +35,72 @@ class Job:
     corpus: Corpus
     settings: Pretrain
     seed: int
+    generator: ModelFiles | None = None
 
 
 @dataclass(frozen=True)
 class Trained:
-    weights: dict[str, torch.Tensor]  # empty except on the main rank
+    weights: dict[str, torch.Tensor]  # the objective's; empty except on the main rank
     facts: dict[str, Any]
+    feed: Feed
 
 
 def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
     """Train, from the last checkpoint in the job's folder if there is one."""
-    settings, vocabulary = job.settings, Vocabulary.load(job.tokenizer)
-    checkpoints = Checkpoints(job.folder / "checkpoints", world, settings.checkpoints_kept)
+    vocabulary = Vocabulary.load(job.tokenizer)
+    checkpoints = Checkpoints(job.folder / "checkpoints", world, job.settings.checkpoints_kept)
     resuming = checkpoints.latest()
 
     torch.manual_seed(job.seed)
-    original = Vocabulary.load(job.base.folder)
-    loaded = load_model(job.base, "mlm", original.size, dropout=settings.dropout)
-    new_rows = adopt_vocabulary(loaded.model, original, vocabulary)
-    has_new_weights = bool(loaded.new or new_rows.any())
-    settings = with_micro_batch(loaded.model, settings, world)
+    start = load_start(job.base, job.generator, vocabulary, job.settings)
+    objective, has_new_weights = start.objective, bool(start.new or start.new_rows.any())
+    settings = with_micro_batch(objective, job.settings, world)
     feed = Feed(job.store, vocabulary, job.corpus, settings, job.seed, world)
-    if not (fast := has_fast_path(loaded.model.config)):
-        console.note(f"pretrain: {loaded.model.config.model_type} has no fast path, so it takes the stock forward")
-    if loaded.new and not resuming:
-        console.warn(
-            f"{job.base.name} has no MLM head. A new one is trained alone for {head_steps(settings)} steps first "
-            "(pretrain.head_steps); held-out loss is measured from there."
-        )
-    if has_new_weights and not resuming:
-        fit_new_weights(loaded, new_rows, feed, settings, job.seed, world)
+    parameters = objective.models[""].num_parameters()
+    if not (fast := has_fast_path(objective.models[""].config)):
+        console.note(f"pretrain: {job.base.config['model_type']} has no fast path, so it takes the stock forward")
+    if not resuming:
+        if start.new and head_steps(settings):
+            console.warn(
+                f"{job.base.name} has no {settings.objective.upper()} head. A new one is trained alone for "
+                f"{head_steps(settings)} steps first (pretrain.head_steps); held-out loss is measured from there."
+            )
+        if has_new_weights:
+            fit_new_weights(start, feed, settings, job.seed, world)
+        if world.is_main and settings.diagnostic_tokens:
+            write_json(job.folder / FIRST_DIAGNOSTICS, {"format": DIAGNOSTICS_FORMAT, **diagnose(objective, feed)})
 
-    engine = Engine(
-        MaskedLanguageModel(loaded.model, settings.activation_checkpointing), settings, feed.accumulation, world
-    )
+    engine = Engine(objective, settings, feed.accumulation, world)
     try:
         at = checkpoints.restore(engine, resuming) if resuming else Position()
-        log = Log(job.folder / "metrics.jsonl", mirror, at, world)
+        log = Log(job.folder / "metrics.jsonl", mirror, at, engine.terms, world)
         train(engine, feed, settings, job.seed, world, checkpoints, log)
-        weights = engine.weights(loaded.model)
+        weights = engine.weights(objective)
     finally:
         engine.close()
     facts = {
+        "objective": settings.objective,
+        "parameters": parameters,
         "forward": "packed" if fast else "padded",
         "precision": engine.precision,
         "device": world.device.type,
         "ranks": world.size,
         "micro_batch_tokens": settings.micro_batch_tokens,
         "head_steps": head_steps(settings) if has_new_weights else 0,
-        "new_head": bool(loaded.new),
+        "new_head": bool(start.new),
         "skipped_steps": log.at.skipped_steps,
+        "flops": log.at.flops,
         "mix": feed.mix,
         "epochs": settings.steps * settings.batch_tokens / int(feed.train.lengths.sum()),
     }
-    return Trained(weights, facts)
+    return Trained(weights, facts, feed)
+
+
+def step_flops(job: Job, world: World) -> float:
+    """What a step costs on average, by a few batches from across the run. 0 where that is not known."""
+    vocabulary, steps = Vocabulary.load(job.tokenizer), job.settings.steps
+    objective = load_start(job.base, job.generator, vocabulary, job.settings).objective
+    feed = Feed(job.store, vocabulary, job.corpus, job.settings, job.seed, world)
+    sample = [feed.step(1 + steps * (2 * at + 1) // 64) for at in range(32)]
+    flops = sum(objective.flops(micro) for step in sample for micro in step.micro_batches)
+    return flops / sum(step.tokens for step in sample) * job.settings.batch_tokens

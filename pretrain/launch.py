@@ -17,7 +17,7 @@ from sublang.errors import SublangError
 _STARTER = "SUBLANG_STARTED_BY"
 
 
-def launch(ranks: int, arguments: Sequence[str]) -> int:
+def launch(ranks: int, arguments: Sequence[str], tracking_uri: str) -> int:
     """Run `sublang.pretrain ARGUMENTS` on `ranks` ranks, and return the exit status."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -28,7 +28,8 @@ def launch(ranks: int, arguments: Sequence[str]) -> int:
         *(sys.executable, "-m", "deepspeed.launcher.launch", f"--world_info={world}", "--quiet"),
         *("--master_addr=127.0.0.1", f"--master_port={port}", "--module", "sublang.pretrain", *arguments),
     ]
-    with subprocess.Popen(command, stdout=sys.__stderr__, env={**os.environ, _STARTER: str(os.getpid())}) as launcher:
+    environment = {**os.environ, _STARTER: str(os.getpid()), "MLFLOW_TRACKING_URI": tracking_uri}
+    with subprocess.Popen(command, stdout=sys.__stderr__, env=environment) as launcher:
         try:
             return launcher.wait()
         finally:

@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import torch
 
 from sublang.artifacts import read_log, write_log
 from sublang.pretrain.checkpoints import Position
-from sublang.pretrain.engine import Update
+from sublang.pretrain.engine import Update, mean_losses
 from sublang.pretrain.world import World
 
 Mirror = Callable[[list[dict[str, Any]]], None]
@@ -21,10 +21,10 @@ Mirror = Callable[[list[dict[str, Any]]], None]
 class Log:
     """All ranks make the same calls, and only the main one writes."""
 
-    def __init__(self, path: Path, mirror: Mirror, at: Position, world: World) -> None:
-        self._path, self._mirror, self._world = path, mirror, world
+    def __init__(self, path: Path, mirror: Mirror, at: Position, terms: Mapping[str, float], world: World) -> None:
+        self._path, self._mirror, self._terms, self._world = path, mirror, terms, world
         self.at = self._logged = at
-        self.remark = ""
+        self.remark, self._applied_tokens = "", 0
         self._updates: list[Update] = []
         self._clock = time.perf_counter()
         rows = []
@@ -43,27 +43,31 @@ class Log:
     def count(self, update: Update, tokens: int) -> None:
         self._updates.append(update)
         at, skipped = self.at, self.at.skipped_steps + (not update.applied)
-        self.at = Position(at.step + 1, at.tokens + tokens, at.seconds, skipped)
+        self.at = replace(at, step=at.step + 1, tokens=at.tokens + tokens, skipped_steps=skipped)
+        self._applied_tokens += tokens * update.applied
 
     def write_line(self) -> None:
         """For the steps since the line before, if there are any. This waits for the device."""
         if not self._updates:
             return
         applied, last = [each for each in self._updates if each.applied], self._updates[-1]
-        total = self._world.sum(sum((each.loss for each in applied), torch.zeros((), device=self._world.device)))
-        loss = float(total) / max(float(sum(each.targets for each in applied)), 1) if applied else math.nan
+        nothing = torch.zeros_like(last.loss)
+        counts = sum((each.targets for each in applied), nothing)
+        losses = mean_losses(self._terms, self._world.sum(sum((each.loss for each in applied), nothing)), counts)
+        measured = losses | {"gradient_share": float(counts.max()) / self._applied_tokens} if applied else {}
         flops = float(self._world.sum(sum(each.flops for each in self._updates)))
         seconds = time.perf_counter() - self._clock
-        self.at = replace(self.at, seconds=self.at.seconds + seconds)
+        self.at = replace(self.at, seconds=self.at.seconds + seconds, flops=self.at.flops + flops)
         row = asdict(self.at) | {
-            "loss": loss,
+            **measured,
             "learning_rate": last.rate,
             "tokens_per_second": (self.at.tokens - self._logged.tokens) / seconds,
             "flops_per_second": flops / seconds or None,
             "grad_norm": float(last.grad_norm),
             "loss_scale": last.loss_scale,
         }
-        self._logged, self._updates, self.remark = self.at, [], f"loss {loss:.3f}"
+        self._logged, self._updates, self._applied_tokens = self.at, [], 0
+        self.remark = f"loss {measured.get('loss', math.nan):.3f}"
         if self._world.is_main:
             row = {name: value for name, value in row.items() if value is not None and math.isfinite(value)}
             with self._path.open("a", encoding="utf-8") as file:

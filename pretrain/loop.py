@@ -43,9 +43,10 @@ def train(
 
     def validate() -> None:
         log.write_line()
-        if not math.isfinite(loss := engine.mean_loss(heldout, may_stop)):
+        losses = {f"heldout_{name}": mean for name, mean in engine.mean_losses(heldout, may_stop).items()}
+        if not math.isfinite(loss := losses["heldout_loss"]):
             raise SublangError(f"pretrain: the held-out loss is {loss} at step {log.at.step}. {_REMEDY}")
-        log.amend({"heldout_loss": loss, "heldout_loss_per_byte": loss * feed.tokens_per_byte})
+        log.amend(losses | {"heldout_loss_per_byte": loss * feed.tokens_per_byte})
         log.start_clock()
 
     def save() -> int:

@@ -2,15 +2,15 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import psutil
 import torch
 
 from sublang.domains.recipe import Pretrain
+from sublang.encoder.forward import Encoder
 from sublang.pretrain.masking import Masked
-from sublang.pretrain.objectives.mlm import MaskedLanguageModel, MicroBatch, collate
+from sublang.pretrain.objectives.objective import MicroBatch, Objective, collate
 from sublang.pretrain.world import World
 
 # The rest is for the libraries, ZeRO's buckets, the backward pass and the gaps between allocations.
@@ -39,32 +39,39 @@ class Footprint:
         return max(min(2 ** int(np.log2(max(room, 1))), _ENOUGH_TOKENS[self.device]), settings.max_length)
 
 
-def sample_batch(model: Any, settings: Pretrain, tokens: int, device: torch.device) -> MicroBatch:
-    """Full sequences of random tokens, with the usual share of targets."""
-    length = settings.max_length
-    targets = np.arange(max(1, round(length * settings.mask_rate)))
-    ids = np.random.default_rng(0).integers(model.config.vocab_size, size=(max(1, tokens // length), length))
+def sample_batch(objective: Objective, settings: Pretrain, tokens: int, device: torch.device) -> MicroBatch:
+    """Full sequences of random tokens, with as many targets as the run will have at most."""
+    length, share = settings.max_length, 1.0 if settings.objective == "clm" else np.max(settings.mask_rate)
+    targets, size = np.arange(1, max(2, round(length * share))), objective.models[""].config.vocab_size
+    ids = np.random.default_rng(0).integers(size, size=(max(1, tokens // length), length))
     return collate([Masked(row, targets, row[targets]) for row in ids], ids[0], device)
 
 
-def measure(model: Any, settings: Pretrain, device: torch.device) -> Footprint:
+def measure(objective: Objective, settings: Pretrain, device: torch.device) -> Footprint:
     """From what one sequence's forward pass keeps for the backward one, in fp32. Call it before sharding."""
-    objective, sizes = MaskedLanguageModel(model).to(device).train(), dict[int, int]()
+    micro = sample_batch(objective.to(device).train(), settings, 0, device)
+    kept: float = _kept_bytes(objective, micro)
+    if encoders := [each for each in objective.modules() if isinstance(each, Encoder) and each.recompute]:
+        # One layer at a time is held whole. The last is next to nothing.
+        for encoder in encoders:
+            encoder.recompute = False
+        kept += (_kept_bytes(objective, micro) - kept) / max(encoders[0].model.config.num_hidden_layers - 1, 1)
+        for encoder in encoders:
+            encoder.recompute = True
+    return Footprint(sum(each.numel() for each in objective.parameters()), kept / settings.max_length, device.type)
+
+
+def _kept_bytes(objective: Objective, micro: MicroBatch) -> int:
+    sizes: dict[int, int] = {}
 
     def keep(tensor: torch.Tensor) -> torch.Tensor:
         sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor.detach()
 
-    micro, config = sample_batch(model, settings, 0, device), model.config
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         objective(micro)
     weights = {each.untyped_storage().data_ptr() for each in objective.parameters()}
-    kept: float = sum(size for address, size in sizes.items() if address not in weights)
-    if settings.activation_checkpointing and objective.encoder.fast:
-        # The logits, each layer's input, and one layer whole. The last layer is next to nothing.
-        logits, layers = 4 * micro.targets * config.vocab_size, config.num_hidden_layers
-        kept = logits + 4 * config.hidden_size * layers * settings.max_length + (kept - logits) / max(layers - 1, 1)
-    return Footprint(sum(each.numel() for each in model.parameters()), kept / settings.max_length, device.type)
+    return sum(size for address, size in sizes.items() if address not in weights)
 
 
 def capacity_of(device: torch.device) -> float:
@@ -74,9 +81,9 @@ def capacity_of(device: torch.device) -> float:
     return psutil.virtual_memory().total / int(os.environ.get("LOCAL_SIZE", 1))
 
 
-def with_micro_batch(model: Any, settings: Pretrain, world: World) -> Pretrain:
+def with_micro_batch(objective: Objective, settings: Pretrain, world: World) -> Pretrain:
     """Settle `micro_batch_tokens: null`, alike on all ranks."""
     if settings.micro_batch_tokens:
         return settings
-    own = measure(model, settings, world.device).tokens_within(capacity_of(world.device), settings, world.size)
+    own = measure(objective, settings, world.device).tokens_within(capacity_of(world.device), settings, world.size)
     return settings.model_copy(update={"micro_batch_tokens": -world.highest(-own)})

@@ -2,14 +2,13 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from sublang.domains.recipe import Pretrain
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.memory import Footprint, capacity_of, measure, sample_batch
-from sublang.pretrain.objectives.mlm import MaskedLanguageModel
+from sublang.pretrain.objectives.objective import Objective
 from sublang.pretrain.world import join
 
 _CPU_TOKENS = 512  # a pass on a CPU is nearly as efficient at this size, and a larger one is not brief
@@ -40,15 +39,15 @@ def _pass_tokens(footprint: Footprint, capacity: float, settings: Pretrain, rank
     return min(most, settings.batch_tokens // ranks)
 
 
-def try_out(model: Any, settings: Pretrain, seconds: float = _SECONDS) -> Trial:
+def try_out(objective: Objective, settings: Pretrain, seconds: float = _SECONDS) -> Trial:
     """One step to warm up, then steps of two passes until `seconds` are spent."""
     world = join()
-    footprint, capacity = measure(model, settings, world.device), capacity_of(world.device)
+    footprint, capacity = measure(objective, settings, world.device), capacity_of(world.device)
     tokens = _pass_tokens(footprint, capacity, settings, 1)
     micro = sample_batch(
-        model, settings, min(tokens, _CPU_TOKENS) if footprint.device == "cpu" else tokens, world.device
+        objective, settings, min(tokens, _CPU_TOKENS) if footprint.device == "cpu" else tokens, world.device
     )
-    engine = Engine(MaskedLanguageModel(model, settings.activation_checkpointing), settings, 2, world)
+    engine = Engine(objective, settings, 2, world)
     marks: list[float] = []
 
     def mark() -> None:

@@ -39,8 +39,10 @@ class World:
 
     def sum(self, value: torch.Tensor | float) -> torch.Tensor:
         """The total over all ranks, left on the device."""
-        # Filling, because copying a number to the GPU would wait for it.
-        total = torch.empty((), dtype=torch.float64, device=self.device).fill_(value)
+        if isinstance(value, torch.Tensor):
+            total = value.to(self.device, torch.float64, copy=True)
+        else:  # filled, because copying a number to the GPU would wait for it
+            total = torch.full((), value, dtype=torch.float64, device=self.device)
         if self.size > 1:
             dist.all_reduce(total)
         return total

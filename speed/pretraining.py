@@ -57,6 +57,7 @@ def prepare(case: Case, options: argparse.Namespace, out: Path) -> Recipe:
             "precision": options.precision,
             "head_steps": 0,
             "heldout_tokens": 256,
+            "diagnostic_tokens": 0,
             "log_every": options.steps,
             **dict.fromkeys(("heldout_every", "checkpoint_every"), 10**9),
         }
@@ -127,7 +128,7 @@ def run_products(precision: str, turn: Turn) -> None:
 
     device = pick_device()
     use_precision(precision := pick_precision(precision, device, "--precision"))
-    size, repeats = (4096, 2) if device.type == "cpu" else (8192, 100)
+    size, repeats = (4096, 6) if device.type == "cpu" else (8192, 100)
     left, right, result = torch.randn(3, size, size, device=device, dtype=DTYPES[precision])
     while True:
         for _ in range(repeats):

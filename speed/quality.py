@@ -42,7 +42,14 @@ def changed(recipe: Recipe, **settings: Any) -> Recipe:
 
 def start(options: argparse.Namespace, out: Path) -> Recipe:
     """The corpus, and the model that every run starts from."""
-    pretrain = {"steps": 1, "learning_rate": 1e-12, "head_steps": 100, "zero_stage": 1, **TRAINER}
+    pretrain = {
+        "steps": 1,
+        "learning_rate": 1e-12,
+        "head_steps": 100,
+        "zero_stage": 1,
+        "diagnostic_tokens": 0,
+        **TRAINER,
+    }
     corpus = {"sources": [{"path": str(Path(options.corpus).absolute())}], "heldout": 0.02}
     recipe = Recipe.model_validate({"name": "start", "model": options.model, "corpus": corpus, "pretrain": pretrain})
     pipeline.run(recipe, out, until="pretrain")

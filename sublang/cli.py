@@ -117,6 +117,25 @@ def pretrain(recipe: RecipeName, out: Out = None, corpus: Globs = None, assignme
 
 
 @app.command()
+def sweep(
+    recipe: RecipeName,
+    out: Out = None,
+    corpus: Globs = None,
+    assignments: Assignments = None,
+    vary: Annotated[list[str] | None, typer.Option(metavar="KEY=[A,B]", help="An axis of a grid of variants.")] = None,
+    ranks: Annotated[int, typer.Option(min=1, help="Pretrain in this many processes on this machine.")] = 1,
+) -> None:
+    """Pretrain variants of a recipe on equal tokens or FLOPs, and compare their scores in one report."""
+    from sublang import console
+    from sublang import sweep as sweeps
+
+    loaded = sweeps.load_sweep(recipe, assignments or (), corpus or (), vary or ())
+    folder = out or RUNS / f"{loaded.name}-sweep"
+    _print_results(sweeps.sweep(loaded, folder.resolve(), ranks))
+    console.note(f"report: {folder / 'report.html'}\ndashboard: sublang ui {folder}")
+
+
+@app.command()
 def evaluate(
     models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Hub names or folders; the baseline first.")],
     benchmark: Annotated[list[str], typer.Option(metavar="NAME_OR_YAML...", help="Shipped names, suites or files.")],
@@ -177,6 +196,38 @@ def predict(
     notes: Counter[str] = Counter()
     for record in prediction.predict(model, file, assignments or (), notes):
         print(json.dumps(record, ensure_ascii=False))
+    console.note(f"{file}: {console.counted(+notes)}")
+
+
+@app.command()
+def fill(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A masked language model: a hub name or a folder.")],
+    texts: Annotated[list[str], typer.Argument(metavar="TEXT...", help="With ___ for each word to fill in.")],
+    joint: Annotated[bool, typer.Option("--joint/--independent", help="Whether blanks see each other's words.")] = True,
+    pieces: Annotated[int, typer.Option(min=1, help="The most tokens that a word may have.")] = 1,
+    top: Annotated[int, typer.Option(min=1, max=1000, help="How many fillings to give.")] = 5,
+    beam: Annotated[int, typer.Option(min=1, max=1000, help="How many to keep while searching.")] = 16,
+) -> None:
+    """Fill the blanks in a text, and print the likeliest fillings as JSON Lines."""
+    from sublang import prediction
+
+    for record in prediction.fill(model, texts, joint, pieces, top, beam):
+        print(json.dumps(record, ensure_ascii=False))
+
+
+@app.command()
+def perplexity(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A masked language model: a hub name or a folder.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file, a folder or a glob, in any corpus format.")],
+    window: Annotated[int, typer.Option(min=8, help="A longer document is scored in parts.")] = 128,
+    assignments: ReadingKeys = None,
+) -> None:
+    """Score each document by pseudo-log-likelihood, and print JSON Lines."""
+    from sublang import console, prediction
+
+    notes: Counter[str] = Counter()
+    for record in prediction.perplexity(model, file, assignments or (), window, notes):
+        print(json.dumps(record, ensure_ascii=False), flush=True)
     console.note(f"{file}: {console.counted(+notes)}")
 
 

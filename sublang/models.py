@@ -45,12 +45,14 @@ class ModelFiles:
     @property
     def max_length(self) -> int | None:
         """The longest sequence that the model takes, special tokens included."""
-        table = self.config.get("max_position_embeddings")
+        table = self.config.get("max_position_embeddings") or self.config.get("n_positions")
         return table - first_position(self.config) if table and table > 0 else None
 
     @property
     def width(self) -> int:
-        return next((self.config[name] for name in ("hidden_size", "dim", "d_model") if name in self.config), 768)
+        return next(
+            (self.config[name] for name in ("hidden_size", "dim", "d_model", "n_embd") if name in self.config), 768
+        )
 
     def check_length(self, length: int, key: str) -> None:
         if self.max_length is not None and length > self.max_length:
@@ -60,20 +62,23 @@ class ModelFiles:
             )
 
 
-def find_model(name: str, lowercase: bool | None = None) -> ModelFiles:
-    """A local folder, or a hub model. One that is already downloaded is used without asking the network."""
+def find_model(name: str, lowercase: bool | None = None, weights: bool = True) -> ModelFiles:
+    """A local folder, or a hub model. One that is already downloaded is used without asking the network.
+
+    Without `weights`, only its config and its tokenizer count.
+    """
     folder = Path(name)
     if not folder.is_dir():
         if folder.is_absolute():
             raise SublangError(f"model: {name} is not a folder. Give a model folder or a hub name.")
-        folder = _download(name)
-    if lacking := _lacking(folder):
+        folder = _download(name, weights)
+    if lacking := _lacking(folder, weights):
         raise SublangError(f"model: {name} has no {lacking}. Give a folder written by `save_pretrained`.")
     config = files.parse_json(files.text(folder / "config.json"), folder / "config.json")
     if "model_type" not in config:
         raise SublangError(f'{folder / "config.json"}: "model_type" is missing. Add it, as in "model_type": "bert".')
-    weights = next(found for patterns in _WEIGHTS if (found := _matching(folder, patterns)))
-    content = fingerprint([*weights, *_matching(folder, _VOCABULARIES + _SETTINGS)])
+    stored = next(found for patterns in _WEIGHTS if (found := _matching(folder, patterns))) if weights else []
+    content = fingerprint([*stored, *_matching(folder, _VOCABULARIES + _SETTINGS)])
     return ModelFiles(name, folder, config, content if lowercase is None else digest([content, lowercase]), lowercase)
 
 
@@ -81,24 +86,25 @@ def _matching(folder: Path, patterns: list[str]) -> list[Path]:
     return sorted({path for pattern in patterns for path in folder.glob(pattern)})
 
 
-def _lacking(folder: Path) -> str | None:
+def _lacking(folder: Path, weights: bool) -> str | None:
     needs = {"config.json": ["config.json"], "weights": _WEIGHTS[0] + _WEIGHTS[1], "tokenizer": _VOCABULARIES}
-    return next((what for what, patterns in needs.items() if not _matching(folder, patterns)), None)
+    missing = (what for what, patterns in needs.items() if not _matching(folder, patterns))
+    return next((what for what in missing if weights or what != "weights"), None)
 
 
-def _download(name: str) -> Path:
+def _download(name: str, weights: bool) -> Path:
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     with suppress(ValueError):  # a malformed name is reported below
         cached = try_to_load_from_cache(name, "config.json")
-        if isinstance(cached, str) and not _lacking(Path(cached).parent):
+        if isinstance(cached, str) and not _lacking(Path(cached).parent, weights):
             return Path(cached).parent
     console.note(f"model: downloading {name}")
     try:
-        for weights in _WEIGHTS:
-            wanted = _SETTINGS + _VOCABULARIES + weights
+        for patterns in _WEIGHTS if weights else [[]]:
+            wanted = _SETTINGS + _VOCABULARIES + patterns
             folder = Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns="*/*"))
-            if _matching(folder, weights):
+            if _matching(folder, patterns):
                 break
     except Exception as error:  # the hub client lets its HTTP library's errors through
         raise SublangError(

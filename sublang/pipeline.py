@@ -2,7 +2,7 @@
 
 import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from sublang.errors import SublangError
 from sublang.models import find_model
 from sublang.shortages import LESS_MEMORY
 from sublang.stages.folder import claim, folder_id
-from sublang.stages.plan import Plan, make_plan
+from sublang.stages.phases import Phase, lay_out_phases
+from sublang.stages.plan import Plan, find_start, make_plan
 from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, follow, pretrain_stage
 from sublang.stages.reporting import report_stage, results_of_run
@@ -23,28 +24,38 @@ from sublang.tracking import Run, Tracker, versions
 from sublang.tracking.address import tracking_uri
 
 
-def run(recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1) -> dict[str, Any] | None:
+def run(
+    recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1, uri: str | None = None
+) -> dict[str, Any] | None:
     """Run the stages that are not finished, up to `until`. Returns the results if it got that far."""
-    uri = tracking_uri(out.parent)
-    plan = make_plan(recipe, out)
-    splits = [] if until else read_benchmarks(plan.benchmarks)
-    if until in (None, "pretrain"):
-        check_pretraining(plan)
-        if ranks > 1 and not plan.pretrained:
-            _pretrain_in_ranks(recipe, out, ranks, uri)
-
-    with _opened(plan, uri) as parent:
-        corpus_stage(plan, parent)
-        if until != "corpus":
-            tokenizer_stages(plan, parent)
+    uri, phases = uri or tracking_uri(out.parent), lay_out_phases(recipe, out)
+    _check_later(phases, until)
+    plan = make_plan(phases[0].recipe, phases[0].out)
+    splits, earlier = [] if until else read_benchmarks(plan.benchmarks), list[Plan]()
+    for phase in phases:
+        plan = make_plan(phase.recipe, phase.out) if earlier else plan
         if until in (None, "pretrain"):
+            check_pretraining(plan)
+            if ranks > 1 and not plan.pretrained:
+                _pretrain_in_ranks(phase.recipe, phase.out, ranks, uri)
+
+        with _opened(plan, uri, recipe if phase.out == out else phase.recipe) as parent:
+            corpus_stage(plan, parent)
+            if until != "corpus":
+                tokenizer_stages(plan, parent)
+            if until in ("corpus", "tokenizer"):
+                break
             pretrain_stage(plan, parent, None)
-        if until:
-            return None
-        models = {"base": plan.base, "adapted": find_model(str(plan.pretrain.folder))}
-        protocol = Protocol(recipe.finetune, recipe.seed, out, parent)
-        contests = [hold_contest(*each, models, protocol) for each in zip(plan.benchmarks, splits, strict=True)]
-        return report_stage(results_of_run(plan, contests), out, parent)
+            if phase.out == out and not until:
+                models = {
+                    "base": find_start(phases[0].recipe, phases[0].out),
+                    "adapted": find_model(str(out / "model")),
+                }
+                protocol = Protocol(recipe.finetune, recipe.seed, out, parent)
+                contests = [hold_contest(*each, models, protocol) for each in zip(plan.benchmarks, splits, strict=True)]
+                return report_stage(results_of_run(recipe, [*earlier, plan], contests), out, parent)
+        earlier.append(plan)
+    return None
 
 
 def run_as_rank(recipe: Recipe, out: Path) -> None:
@@ -55,29 +66,43 @@ def run_as_rank(recipe: Recipe, out: Path) -> None:
     if pids := starters():
         stopping.end_with(pids)
     # Joining comes first: reading a large corpus for its fingerprint may take longer than ranks wait to meet.
-    world = join()
+    world, phases = join(), lay_out_phases(recipe, out)
     with world.together():
         if world.is_main:
             with stopping.listening():
                 uri = tracking_uri(out.parent)
-                plan = make_plan(recipe, out)
-                check_pretraining(plan)
-                with _opened(plan, uri) as parent:
-                    corpus_stage(plan, parent)
-                    tokenizer_stages(plan, parent)
-                    pretrain_stage(plan, parent, world)
+                _check_later(phases, "pretrain")
+                for phase in phases:
+                    plan = make_plan(phase.recipe, phase.out)
+                    check_pretraining(plan)
+                    with _opened(plan, uri, recipe if phase.out == out else phase.recipe) as parent:
+                        corpus_stage(plan, parent)
+                        tokenizer_stages(plan, parent)
+                        pretrain_stage(plan, parent, world)
         else:
             try:
-                follow(recipe, out, world)
+                for phase in phases:
+                    follow(phase.recipe, phase.out, world)
             except stopping.Stopped:
                 return  # the main rank gives the status; the launcher would take this one's for a crash
         world.barrier()
 
 
+def _check_later(phases: Sequence[Phase], until: str | None) -> None:
+    """A mistake in the last phase must not wait for the first to finish."""
+    if len(phases) == 1:
+        return
+    for phase in phases:
+        plan = make_plan(phase.stand_in, phase.out)
+        if until in (None, "pretrain"):
+            check_pretraining(plan)
+    with claim(phases[-1].out):  # so that the earlier phases' folders are known as this run's
+        pass
+
+
 @contextmanager
-def _opened(plan: Plan, uri: str) -> Iterator[Run]:
-    """Hold the run folder, and yield its parent run."""
-    recipe = plan.recipe
+def _opened(plan: Plan, uri: str, recipe: Recipe) -> Iterator[Run]:
+    """Hold the run folder, and yield its parent run. `recipe` is what the folder says that it holds."""
     with claim(plan.out):
         write_text(plan.out / "recipe.yaml", recipe.to_yaml())
         tags = {
@@ -100,7 +125,7 @@ def _pretrain_in_ranks(recipe: Recipe, out: Path, ranks: int, uri: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         resolved = Path(scratch, "recipe.yaml")
         write_text(resolved, recipe.to_yaml())
-        status = launch(ranks, [str(resolved), "--out", str(out)])
+        status = launch(ranks, [str(resolved), "--out", str(out)], uri)
     if status == 2 or status in stopping.CAUSES:  # a rank has said why
         raise SystemExit(status)
     if status:

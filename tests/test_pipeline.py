@@ -90,7 +90,7 @@ def test_until_stops_there(cli, workdir, bert, stage, made, absent):
         ("--set=benchmarks=[ncbi_desease]", 'Did you mean "ncbi_disease"'),
         ("--set=benchmarks=[bad.yaml]", 'bad.conll:1: tag "X"'),
         ("--set=model=./nowhere", "is not a folder"),
-        ("--set=model=decoder", "no head for masked language modelling"),
+        ("--set=model=decoder", "Set it to clm, or choose another model"),
         ("--corpus=nothing/*.txt", "no such file"),
         ("--corpus=.", "would be read too"),
     ],

@@ -42,6 +42,13 @@ def byte_bpe():
     return transformers.RobertaTokenizer(vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]])
 
 
+def bare_bpe():
+    """GPT-2's kind, which puts no special tokens around a text and has no mask."""
+    model = json.loads(byte_bpe().backend_tokenizer.to_str())["model"]
+    ends = dict.fromkeys(("bos_token", "eos_token", "unk_token"), "</s>")
+    return transformers.GPT2Tokenizer(vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]], **ends)
+
+
 def unigram():
     """Letters, and the common words whole."""
     words = sorted(token for token in wordpiece().get_vocab() if token.isalpha() and len(token) > 1)
@@ -54,6 +61,11 @@ def make_config(family, tokenizer, **overrides):
     shared = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "max_position_embeddings": 130}
     if family == "distilbert":
         own = {"dim": 32, "hidden_dim": 48, "n_layers": 2, "n_heads": 4}
+    elif family == "xlnet":
+        own = {"d_model": 32, "d_inner": 48, "n_layer": 2, "n_head": 4}
+        del shared["max_position_embeddings"]
+    elif family == "gpt2":  # as published, it has no pad token
+        own = {"n_embd": 32, "n_layer": 2, "n_head": 4, "pad_token_id": None, "bos_token_id": 2, "eos_token_id": 2}
     else:
         own = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
     if family in ("electra", "albert"):
@@ -67,7 +79,10 @@ def make_config(family, tokenizer, **overrides):
 
 
 def save_model(folder, family="bert", kind="AutoModelForMaskedLM", extra_tokens=(), **overrides):
-    tokenizer = {"roberta": byte_bpe, "modernbert": byte_bpe, "xlm-roberta": unigram}.get(family, wordpiece)()
+    kind = "AutoModelForCausalLM" if family in ("xlnet", "gpt2") else kind
+    tokenizer = {"gpt2": bare_bpe, "roberta": byte_bpe, "modernbert": byte_bpe, "xlm-roberta": unigram}.get(
+        family, wordpiece
+    )()
     torch.manual_seed(0)
     getattr(transformers, kind).from_config(make_config(family, tokenizer, **overrides)).save_pretrained(folder)
     tokenizer.add_tokens(list(extra_tokens))
@@ -85,7 +100,7 @@ def write_recipe(folder, model, pretrain=None, **others):
         **others,
     }
     path = folder / "tiny.yaml"
-    path.write_text(yaml.safe_dump(recipe))
+    path.write_text(yaml.safe_dump(recipe, sort_keys=False))
     return path
 
 

@@ -9,7 +9,7 @@ from sublang.domains.corpus import read_corpus
 from sublang.domains.vocabulary import Vocabulary, encode_ids
 
 # Model-written everyday prose, for recipes that have no general source.
-_GENERAL_SAMPLE = Path(__file__).with_name("general.txt")
+GENERAL_SAMPLE = Path(__file__).with_name("general.txt")
 _ENOUGH = 5_000_000  # characters
 
 
@@ -23,7 +23,7 @@ def measure(before: Vocabulary, after: Vocabulary, corpus: Path, general: int, l
             texts[kind].append(document.text)
             sizes[kind] += len(document.text)
     general_text = "corpus" if texts["general"] else "sample"
-    texts["general"] = texts["general"] or [_GENERAL_SAMPLE.read_text(encoding="utf-8")]
+    texts["general"] = texts["general"] or [GENERAL_SAMPLE.read_text(encoding="utf-8")]
 
     fertility, used = {}, {}
     for kind, own in texts.items():

@@ -20,20 +20,20 @@ class _CrossEntropy(torch.autograd.Function):
         context.save_for_backward(logits, labels)
         losses = [
             torch.nn.functional.cross_entropy(part.float(), own, ignore_index=IGNORED, reduction="sum")
-            for part, own in _chunks(logits, labels)
+            for part, own in chunks(logits, labels)
         ]
         return torch.stack(losses).sum()
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
         logits, labels = (each.detach() for each in context.saved_tensors)
-        for part, own in _chunks(logits, labels):
+        for part, own in chunks(logits, labels):
             counted = (own != IGNORED).float()[:, None]
             chances = part.softmax(-1, torch.float32).scatter_add_(1, own.clamp(min=0)[:, None], -counted)
             torch.mul(chances, counted * gradient, out=part)
         return logits, None
 
 
-def _chunks(logits: torch.Tensor, labels: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+def chunks(logits: torch.Tensor, labels: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     rows = max(1, _ELEMENTS.get(logits.device.type, logits.numel()) // logits.shape[1])
     return zip(logits.split(rows), labels.split(rows), strict=True)

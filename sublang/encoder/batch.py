@@ -46,6 +46,19 @@ def pack(rows: Sequence[Row], device: torch.device) -> Batch:
     return Batch(ids, types, positions, read, lengths, read_counts, read_positions)
 
 
+def padded(batch: Batch, values: torch.Tensor, filler: int, left: bool = False) -> torch.Tensor:
+    """[tokens] as [rows, longest], with `filler` after each row or on its `left`."""
+    shape = (len(batch.lengths), int(batch.lengths.max()))
+    return values.new_full(shape, filler).index_put_(places(batch, left), values)
+
+
+def places(batch: Batch, left: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each token's row and column once padded."""
+    lengths, device = batch.lengths, batch.ids.device
+    columns = counting(lengths) + left * np.repeat(lengths.max() - lengths, lengths)
+    return on_device(np.repeat(np.arange(len(lengths)), lengths), device), on_device(columns, device)
+
+
 def on_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """As int64. A copy from pinned memory is queued on the GPU; any other would wait for the GPU to finish its work."""
     tensor = torch.from_numpy(array.astype(np.int64, copy=False))

@@ -3,14 +3,13 @@
 import copy
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
 from sublang import console
-from sublang.encoder.batch import Batch, on_device
+from sublang.encoder.batch import Batch, padded, places
 from sublang.encoder.dropout import replace_dropout
 from sublang.encoder.families import FAMILIES, Layer
 
@@ -31,8 +30,9 @@ class Encoder(nn.Module):
 
     def __init__(self, model: Any, recompute: bool = False) -> None:
         super().__init__()
-        self.model, self._recompute = model, recompute
+        self.model, self.recompute = model, recompute
         self.fast = has_fast_path(model.config)
+        self._pads_left = model.config.model_type == "xlnet"  # it classifies a text by the last column
         if self.fast:
             replace_dropout(model)
         elif recompute and model.supports_gradient_checkpointing:
@@ -43,15 +43,21 @@ class Encoder(nn.Module):
     def forward(self, batch: Batch) -> torch.Tensor:
         return self._packed(batch) if self.fast else self._padded(batch)
 
+    def hidden(self, batch: Batch) -> torch.Tensor:
+        """The last hidden states, [reads, hidden]."""
+        body = self.model.base_model
+        if self.fast:
+            return FAMILIES[self.model.config.model_type](body, batch, self._run_layer)
+        return self._at_reads(body(**self._inputs(batch)).last_hidden_state, batch)
+
     def _run_layer(self, layer: Layer, hidden: torch.Tensor) -> torch.Tensor:
         # Reentrant, because the other kind checks the shapes of weights that ZeRO-3 has let go by then.
         return (
-            checkpoint(layer, hidden, use_reentrant=True) if self._recompute and hidden.requires_grad else layer(hidden)
+            checkpoint(layer, hidden, use_reentrant=True) if self.recompute and hidden.requires_grad else layer(hidden)
         )
 
     def _packed(self, batch: Batch) -> torch.Tensor:
-        body = self.model.base_model
-        hidden = FAMILIES[self.model.config.model_type](body, batch, self._run_layer)[:, None]
+        body, hidden = self.model.base_model, self.hidden(batch)[:, None]
         # Every family spells its heads differently. A shallow copy of the model whose body hands on these hidden
         # states, as sequences of one token, runs whichever head it has by the model's own code.
         head = copy.copy(self.model)
@@ -60,21 +66,22 @@ class Encoder(nn.Module):
         return _logits(head.forward(inputs_embeds=hidden, attention_mask=present)).flatten(1)
 
     def _padded(self, batch: Batch) -> torch.Tensor:
-        device, config = batch.ids.device, self.model.config
-        row_of = on_device(np.repeat(np.arange(len(batch.lengths)), batch.lengths), device)
+        logits = _logits(self.model(**self._inputs(batch)))
+        return logits if logits.ndim == 2 else self._at_reads(logits, batch)
 
-        def padded(values: torch.Tensor, filler: int) -> torch.Tensor:
-            shape = (len(batch.lengths), int(batch.lengths.max()))
-            return values.new_full(shape, filler).index_put_((row_of, batch.positions), values)
-
+    def _inputs(self, batch: Batch) -> dict[str, torch.Tensor]:
+        config = self.model.config
         inputs = {
-            "input_ids": padded(batch.ids, config.pad_token_id or 0),
-            "attention_mask": padded(torch.ones_like(batch.ids), 0),
+            "input_ids": padded(batch, batch.ids, config.pad_token_id or 0, self._pads_left),
+            "attention_mask": padded(batch, torch.ones_like(batch.ids), 0, self._pads_left),
         }
         if getattr(config, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = padded(batch.types, 0)
-        logits = _logits(self.model(**inputs))
-        return logits if logits.ndim == 2 else logits[row_of[batch.read], batch.positions[batch.read]]
+            inputs["token_type_ids"] = padded(batch, batch.types, 0, self._pads_left)
+        return inputs
+
+    def _at_reads(self, values: torch.Tensor, batch: Batch) -> torch.Tensor:
+        rows, columns = places(batch, self._pads_left)
+        return values[rows[batch.read], columns[batch.read]]
 
 
 class _Given(nn.Module):

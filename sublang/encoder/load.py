@@ -12,12 +12,14 @@ from sublang import console
 from sublang.errors import SublangError, first_line
 from sublang.models import ModelFiles
 
-Head = Literal["mlm", "token", "span", "sequence"]
+Head = Literal["mlm", "token", "span", "sequence", "causal", "discriminator"]
 _HEADS = {
     "mlm": ("AutoModelForMaskedLM", "MODEL_FOR_MASKED_LM_MAPPING", "masked language modelling"),
     "token": ("AutoModelForTokenClassification", "MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING", "NER"),
     "span": ("AutoModelForQuestionAnswering", "MODEL_FOR_QUESTION_ANSWERING_MAPPING", "extractive QA"),
     "sequence": ("AutoModelForSequenceClassification", "MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING", "classification"),
+    "causal": ("AutoModelForCausalLM", "MODEL_FOR_CAUSAL_LM_MAPPING", "predicting tokens in an order"),
+    "discriminator": ("AutoModelForPreTraining", "MODEL_FOR_PRETRAINING_MAPPING", "replaced-token detection"),
 }
 
 
@@ -43,28 +45,48 @@ def quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_config(files: ModelFiles, head: Head) -> Any:
+def model_class(head: Head) -> Any:
+    return getattr(transformers, _HEADS[head][0])
+
+
+def load_config(files: ModelFiles, head: Head | None = None) -> Any:
     """The model's config, once it is known that its architecture can carry `head`."""
-    _, mapping, purpose = _HEADS[head]
     try:
         config = transformers.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise SublangError(
             f"model: {files.name} cannot be loaded ({first_line(error)}). Use an encoder that transformers ships."
         ) from None
-    if type(config) not in getattr(transformers, mapping):
-        raise SublangError(
-            f"model: {files.name} is a {config.model_type} model, which has no head for {purpose}. "
-            "Use an encoder such as BERT, RoBERTa or ModernBERT."
-        )
+    if head:
+        check_head(config, head, files.name)
     return config
 
 
+def check_head(config: Any, head: Head, name: str) -> None:
+    _, mapping, purpose = _HEADS[head]
+    if type(config) not in getattr(transformers, mapping):
+        raise SublangError(
+            f"model: {name} is a {config.model_type} model, which has no head for {purpose}. "
+            "Use an encoder such as BERT, RoBERTa or ModernBERT."
+        )
+
+
 def load_model(
-    files: ModelFiles, head: Head, vocabulary_size: int, labels: Sequence[str] = (), dropout: float | None = None
+    files: ModelFiles,
+    head: Head,
+    vocabulary_size: int,
+    labels: Sequence[str] = (),
+    dropout: float | None = None,
+    layers: int | None = None,
 ) -> Loaded:
-    """Load in fp32 on the CPU, whole, before any sharding. New weights are drawn from torch's global generator."""
+    """Load in fp32 on the CPU, whole or its first `layers`. New weights are drawn from torch's global generator."""
     config = load_config(files, head)
+    if layers and layers < config.num_hidden_layers:
+        if getattr(config, "layer_types", None):
+            config.layer_types = config.layer_types[:layers]
+        config.num_hidden_layers = layers
+    if head == "sequence" and config.pad_token_id is None:  # a decoder finds a text's end by it
+        config.pad_token_id = getattr(config, "eos_token_id", None) or 0
     if labels:
         config.id2label = dict(enumerate(labels))
         config.label2id = {label: index for index, label in enumerate(labels)}
@@ -72,11 +94,11 @@ def load_model(
         config.classifier_pooling = "cls" if head == "sequence" else config.classifier_pooling
     if dropout is not None:
         for name, value in config.to_dict().items():
-            if "dropout" in name and type(value) in (int, float):
+            if ("dropout" in name or name.endswith("pdrop")) and type(value) in (int, float):
                 setattr(config, name, dropout)
     with quietly():
         try:
-            model, report = getattr(transformers, _HEADS[head][0]).from_pretrained(
+            model, report = model_class(head).from_pretrained(
                 files.folder,
                 config=config,
                 dtype=torch.float32,

@@ -88,11 +88,12 @@ def _trains(stage: int) -> str:
     import transformers
 
     from sublang.domains.recipe import Pretrain
+    from sublang.pretrain.objectives.mlm import MaskedLanguageModel
     from sublang.pretrain.trial import try_out
 
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     model = transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=64, **sizes))
-    trial = try_out(model, Pretrain.model_validate({"zero_stage": stage}), seconds=0)
+    trial = try_out(MaskedLanguageModel(model), Pretrain.model_validate({"zero_stage": stage}), seconds=0)
     return f"a small model trains on {trial.footprint.device}, with nothing compiled"
 
 

@@ -13,7 +13,8 @@ from sublang.errors import SublangError
 RUN_FORMAT = 1
 _RESULTS = ("finetune", "floors", "results.json", "results.md", "results.csv", "results.tex", "report.html")
 _WRITES = {
-    "run": ("recipe.yaml", "corpus", "tokenizer", "tokens", "pretrain", "model", *_RESULTS),
+    "run": ("recipe.yaml", "corpus", "tokenizer", "tokens", "initial", "earlier", "pretrain", "model", *_RESULTS),
+    "sweep": ("recipe.yaml", "variants", *_RESULTS),
     "evaluate": _RESULTS,
     "finetune": ("model", *_RESULTS),
 }

@@ -1,22 +1,36 @@
 """`sublang run --plan`: what a run would do and cost. Nothing is written."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from sublang.domains.recipe import Recipe
 from sublang.domains.vocabulary import Vocabulary
-from sublang.encoder.load import load_model
+from sublang.encoder.scratch import scratch_config, write_random_model
+from sublang.models import find_model
 from sublang.pretrain.checkpoints import saved_in
 from sublang.pretrain.head import head_steps
+from sublang.pretrain.objectives import OBJECTIVES
+from sublang.pretrain.start import Start, load_start
 from sublang.pretrain.trial import try_out
-from sublang.stages.plan import Plan, make_plan
+from sublang.stages.phases import lay_out_phases
+from sublang.stages.plan import Plan, find_generator, make_plan
 from sublang.stages.pretraining import check_pretraining
 
 Table = list[Sequence[str]]  # its first row names the columns
 
 
 def forecast(recipe: Recipe, out: Path, until: str | None, ranks: int) -> Iterator[Table]:
+    phases = lay_out_phases(recipe, out)
+    for number, phase in enumerate(phases[: 1 if until in ("corpus", "tokenizer") else None]):
+        if len(phases) > 1:
+            yield [("phase", "folder"), (f"{number + 1} of {len(phases)}", str(phase.out))]
+        own = phase.recipe if not number or Path(phase.recipe.model).is_dir() else phase.stand_in
+        yield from _forecast(own, phase.out, until or (None if phase.out == out else "pretrain"), ranks)
+
+
+def _forecast(recipe: Recipe, out: Path, until: str | None, ranks: int) -> Iterator[Table]:
     plan, settings = make_plan(recipe, out), recipe.pretrain
     stages = list(_stages(plan))
     last = [name for name, *_ in stages].index("tokens" if until == "tokenizer" else until or "report")
@@ -25,8 +39,8 @@ def forecast(recipe: Recipe, out: Path, until: str | None, ranks: int) -> Iterat
         return
 
     check_pretraining(plan)
-    loaded = load_model(plan.base, "mlm", Vocabulary.load(plan.base.folder).size, dropout=settings.dropout)
-    trial = try_out(loaded.model, settings)
+    start = _start(plan)
+    trial = try_out(start.objective, settings)
     memory: Table = [("ZeRO stage", f"memory on each of {ranks} ranks" if ranks > 1 else "memory", "")]
     for stage in range(4):
         own = stage == settings.zero_stage
@@ -37,7 +51,11 @@ def forecast(recipe: Recipe, out: Path, until: str | None, ranks: int) -> Iterat
     yield memory
 
     done = settings.steps if plan.pretrained else _steps_saved(plan)
-    first = head_steps(settings) if not done and (loaded.new or recipe.tokenizer.mode != "keep") else 0
+    first = (
+        head_steps(settings)
+        if not done and recipe.from_scratch is None and (start.new or recipe.tokenizer.mode != "keep")
+        else 0
+    )
     step = trial.seconds(settings, ranks)
     yield [
         ("pretraining", "by a brief trial"),
@@ -45,6 +63,17 @@ def forecast(recipe: Recipe, out: Path, until: str | None, ranks: int) -> Iterat
         ("speed", f"{settings.batch_tokens / step:,.0f} tokens a second"),
         ("time", f"{timedelta(seconds=round(step * (settings.steps - done + first)))}, without validation and saving"),
     ]
+
+
+def _start(plan: Plan) -> Start:
+    """With the base's vocabulary, since the run's own may not exist yet."""
+    recipe, base = plan.recipe, plan.base
+    with tempfile.TemporaryDirectory() as scratch:
+        if recipe.from_scratch is not None:
+            head = OBJECTIVES[recipe.pretrain.objective].head
+            write_random_model(scratch_config(base.config, recipe.from_scratch), head, base.folder, 0, Path(scratch))
+            base = find_model(scratch)
+        return load_start(base, find_generator(recipe, base), Vocabulary.load(base.folder), recipe.pretrain)
 
 
 def _stages(plan: Plan) -> Iterator[tuple[str, str, str]]:

@@ -1,10 +1,13 @@
 """A run's inputs, its stages and their keys."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sublang.artifacts import Stage, digest
+from sublang import files
+from sublang.artifacts import Stage, digest, fingerprint
 from sublang.domains.mixing import pools
 from sublang.domains.recipe import Recipe, Source
 from sublang.domains.sources import describe_source
@@ -17,6 +20,7 @@ from sublang.stages.folder import check_folder, folder_id
 _OPERATIONAL = {
     *("micro_batch_tokens", "offload", "activation_checkpointing", "deepspeed_config"),
     *("checkpoint_every", "checkpoints_kept", "log_every", "heldout_every", "time_limit_minutes", "max_skipped_steps"),
+    "diagnostic_tokens",
 }
 
 
@@ -33,6 +37,7 @@ class Plan:
     benchmarks: list[Benchmark]
     guarded: list[Benchmark]  # those that the corpus is decontaminated against
     corpus: Stage
+    siblings: Sequence[Path] = ()  # other run folders, whose finished stages may be shared
 
     def _stage(self, name: str, settings: dict[str, Any], **inputs: str | None) -> Stage:
         return Stage(name, self.out / ("model" if name == "pretrain" else name), {**settings, "inputs": inputs})
@@ -53,15 +58,31 @@ class Plan:
         return self._stage("tokens", {}, **made)
 
     @property
+    def initial(self) -> Stage:
+        """The random model that training from scratch starts from."""
+        settings = self.recipe.model_dump(include={"from_scratch", "seed"})
+        settings["objective"] = self.recipe.pretrain.objective
+        return self._stage(
+            "initial", settings, model=self.base.fingerprint, tokenizer=self.tokenizer.summary["fingerprint"]
+        )
+
+    @property
     def pretrain(self) -> Stage:
         """Its folder is model/; the log and checkpoints are in `workspace`."""
         return self._stage("pretrain", self._training, tokens=self.tokens.key, model=self.base.fingerprint)
 
-    @property
+    @cached_property
     def _training(self) -> dict[str, Any]:
         recipe = self.recipe
         mix = {"+".join(map(str, pool.sources)): pool.share for pool in pools(recipe.corpus)}
-        return {"seed": recipe.seed, "pretrain": recipe.pretrain.model_dump(exclude=_OPERATIONAL), "mix": mix}
+        settings = recipe.pretrain.model_dump(exclude=_OPERATIONAL)
+        settings["generator"] = (generator := find_generator(recipe, self.base)) and generator.fingerprint
+        if recipe.pretrain.mask_unit != "term":  # the diagnostics alone use them
+            del settings["terms"], settings["mined_terms"]
+        elif isinstance(terms := recipe.pretrain.terms, str):
+            settings["terms"] = fingerprint([Path(terms)])
+        scratch = {} if recipe.from_scratch is None else {"from_scratch": {"weights": "random", **recipe.from_scratch}}
+        return {"seed": recipe.seed, "pretrain": settings, "mix": mix, **scratch}
 
     @property
     def workspace(self) -> Stage:
@@ -84,6 +105,22 @@ class Plan:
         """Tells one experiment from another: the same recipe and data in the same folder continue one MLflow run."""
         settings = self.recipe.model_dump(include={"name", "domain", "tokenizer", "finetune"}, exclude_none=True)
         return digest([folder_id(self.out), self._training, self.fingerprints, settings])
+
+
+def find_start(recipe: Recipe, out: Path) -> ModelFiles:
+    """The model that is pretrained. With `from_scratch`, it exists once the tokenizer does."""
+    if recipe.from_scratch is None:
+        return find_model(recipe.model, recipe.tokenizer.lowercase)
+    return replace(find_model(str(out / "initial")), name="the new model")
+
+
+def find_generator(recipe: Recipe, base: ModelFiles) -> ModelFiles | None:
+    """The one that the recipe names, or the one that `base` was trained with."""
+    own = (
+        str(base.folder / "generator") if recipe.from_scratch is None and (base.folder / "generator").is_dir() else None
+    )
+    name = recipe.pretrain.generator or own
+    return find_model(name) if name and recipe.pretrain.objective == "rtd" else None
 
 
 def make_plan(recipe: Recipe, out: Path) -> Plan:
@@ -112,9 +149,17 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
     if settings.select:
         described["select"]["like"] = describe(settings.select.like)
 
-    base = find_model(recipe.model, recipe.tokenizer.lowercase)
-    base.check_length(recipe.pretrain.max_length, "pretrain.max_length")
-    base.check_length(recipe.finetune.max_length or 0, "finetune.max_length")
+    base = sized = find_model(recipe.model, recipe.tokenizer.lowercase, weights=recipe.from_scratch is None)
+    if recipe.from_scratch is not None:
+        from sublang.encoder.scratch import scratch_config
+
+        sized = replace(base, name="from_scratch", config=scratch_config(base.config, recipe.from_scratch).to_dict())
+        if recipe.pretrain.generator:
+            raise SublangError("pretrain.generator: with from_scratch, the generator is new too. Remove one key.")
+    sized.check_length(recipe.pretrain.max_length, "pretrain.max_length")
+    sized.check_length(recipe.finetune.max_length or 0, "finetune.max_length")
+    if isinstance(terms := recipe.pretrain.terms, str) and not files.text(Path(terms)).strip():
+        raise SublangError(f"{terms}: it holds no terms. Write one on each line, or remove pretrain.terms.")
     inputs = {"benchmarks": digest(sorted(digest(each.identity()) for each in guarded))}
     if settings.max_tokens:
         inputs |= {"model": base.fingerprint, "mix": digest([vars(pool) for pool in pools(settings)])}

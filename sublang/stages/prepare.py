@@ -1,6 +1,9 @@
 """The stages before training: the corpus, the tokenizer and the token store."""
 
+import shutil
 from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +19,15 @@ from sublang.tracking import Run
 Build = Callable[[Plan, Path, Path], dict[str, Any]]
 
 
-def corpus_stage(plan: Plan, parent: Run) -> None:
+def corpus_stage(plan: Plan, parent: Run | None) -> None:
     _ensure(plan, plan.corpus, parent, make_corpus)
 
 
-def tokenizer_stages(plan: Plan, parent: Run) -> None:
+def tokenizer_stages(plan: Plan, parent: Run | None) -> None:
     _ensure(plan, plan.tokenizer, parent, make_tokenizer)
     _ensure(plan, plan.tokens, parent, make_tokens)
+    if plan.recipe.from_scratch is not None:
+        _ensure(plan, plan.initial, parent, make_initial)
 
 
 def make_corpus(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
@@ -87,12 +92,41 @@ def make_tokens(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
     return {name: stored[name] for name in ("train", "heldout", "dropped")}
 
 
-def _ensure(plan: Plan, stage: Stage, parent: Run, build: Build) -> None:
-    with parent.child(stage.name, stage.key, {"stage": stage.name}, stage.settings) as run:
+def make_initial(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
+    from sublang.encoder.scratch import scratch_config, write_random_model
+    from sublang.pretrain.objectives import OBJECTIVES
+
+    recipe = plan.recipe
+    config, head = (
+        scratch_config(plan.base.config, recipe.from_scratch or {}),
+        OBJECTIVES[recipe.pretrain.objective].head,
+    )
+    return {"parameters": write_random_model(config, head, plan.tokenizer.folder, recipe.seed, folder)}
+
+
+def _ensure(plan: Plan, stage: Stage, parent: Run | None, build: Build) -> None:
+    """With no `parent`, it is tracked when a run reuses it."""
+    with parent.child(stage.name, stage.key, {"stage": stage.name}, stage.settings) if parent else nullcontext() as run:
+        twins = (replace(stage, folder=out / stage.folder.name) for out in plan.siblings)
         if stage.finished:
             console.note(f"{stage.name}: reused")
+        elif twin := next((each for each in twins if each.finished), None):
+            with stage.building() as (folder, summary):
+                shutil.copytree(twin.folder, folder, copy_function=_link, dirs_exist_ok=True)
+                summary.update(twin.summary)
+            console.note(f"{stage.name}: shared with {twin.folder.parent.name}")
         else:
             with stage.building() as (folder, summary):
                 (folder / WORK).mkdir(exist_ok=True)
                 summary.update(build(plan, folder, folder / WORK))
-        run.log_numbers(stage.summary, stage.name)
+        if run:
+            run.log_numbers(stage.summary, stage.name)
+
+
+def _link(source: str, target: str) -> None:
+    """A finished stage's files never change, so two folders can hold the same ones."""
+    Path(target).unlink(missing_ok=True)
+    try:
+        Path(target).hardlink_to(source)
+    except OSError:
+        shutil.copy2(source, target)

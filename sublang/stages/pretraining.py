@@ -1,14 +1,16 @@
 """The pretraining stage. torch is imported only when there is training to do."""
 
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from sublang import console
-from sublang.artifacts import read_log
+from sublang.artifacts import read_json, read_log
 from sublang.domains.recipe import Recipe
 from sublang.eval.exports import EXPORTS
-from sublang.models import ModelFiles, find_model
-from sublang.stages.plan import Plan
+from sublang.stages.plan import Plan, find_generator, find_start
 from sublang.tracking import Run
 
 if TYPE_CHECKING:
@@ -19,6 +21,9 @@ CURVES = {
     "loss": "train/loss",
     "heldout_loss": "heldout/loss",
     "heldout_loss_per_byte": "heldout/loss_per_byte",
+    **{f"{part}_loss": f"train/{part}_loss" for part in ("generator", "discriminator")},
+    **{f"heldout_{part}_loss": f"heldout/{part}_loss" for part in ("generator", "discriminator")},
+    "gradient_share": "train/gradient_share",
     "learning_rate": "train/learning_rate",
     "grad_norm": "train/grad_norm",
     "skipped_steps": "train/skipped_steps",
@@ -34,10 +39,20 @@ def check_pretraining(plan: Plan) -> None:
     """Refuse a model or a setting that cannot work, before the corpus is built."""
     if not plan.pretrained:
         from sublang.encoder.device import pick_device, pick_precision
-        from sublang.encoder.load import load_config
+        from sublang.encoder.load import check_head, load_config
+        from sublang.encoder.scratch import scratch_config
+        from sublang.finetune.tasks import TASKS
         from sublang.pretrain.engine import check_config
+        from sublang.pretrain.start import check_start
 
-        load_config(plan.base, "mlm")
+        recipe, base = plan.recipe, plan.base
+        if recipe.from_scratch is None:
+            config = load_config(base)
+        else:
+            config, base = scratch_config(base.config, recipe.from_scratch), replace(base, name="from_scratch")
+        check_start(config, base, find_generator(recipe, plan.base), recipe.pretrain)
+        for benchmark in plan.benchmarks:
+            check_head(config, TASKS[benchmark.kind].head, base.name)
         pick_precision(plan.recipe.pretrain.precision, pick_device(), "pretrain.precision")
         check_config(plan.recipe.pretrain)
 
@@ -55,6 +70,7 @@ def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> None:
             _train_and_export(plan, run)
         run.log_curves(read_log(log), CURVES)
         run.log_numbers(stage.summary, "pretrain")
+        run.set_tags({f"warning.{number}": text for number, text in enumerate(stage.summary["warnings"], 1)})
 
 
 def follow(recipe: Recipe, out: Path, world: "World") -> None:
@@ -62,38 +78,67 @@ def follow(recipe: Recipe, out: Path, world: "World") -> None:
     from sublang.pretrain.job import pretrain
 
     if world.hear() == "go":
-        pretrain(_job(recipe, out, find_model(recipe.model)), world, lambda rows: None)
+        pretrain(_job(recipe, out), world, lambda rows: None)
 
 
-def _job(recipe: Recipe, out: Path, base: ModelFiles) -> "Job":
+def _job(recipe: Recipe, out: Path) -> "Job":
     from sublang.pretrain.job import Job
 
-    return Job(base, out / "tokenizer", out / "tokens", out / "pretrain", recipe.corpus, recipe.pretrain, recipe.seed)
+    base, settings = find_start(recipe, out), recipe.pretrain
+    if recipe.from_scratch is not None and settings.head_steps is None:  # there is no encoder to spare
+        settings = settings.model_copy(update={"head_steps": 0})
+    folders = out / "tokenizer", out / "tokens", out / "pretrain"
+    return Job(base, *folders, recipe.corpus, settings, recipe.seed, find_generator(recipe, base))
+
+
+def flops_of_a_step(plan: Plan) -> float:
+    from sublang.pretrain.job import step_flops
+    from sublang.pretrain.world import join
+
+    return step_flops(_job(plan.recipe, plan.out), join())
 
 
 def _train_and_export(plan: Plan, run: Run) -> None:
     from sublang.pretrain.checkpoints import Checkpoints
+    from sublang.pretrain.diagnostics import DIAGNOSTICS_FORMAT, diagnose
     from sublang.pretrain.export import export_model
-    from sublang.pretrain.job import pretrain
+    from sublang.pretrain.job import FIRST_DIAGNOSTICS, pretrain
+    from sublang.pretrain.symptoms import symptoms
     from sublang.pretrain.world import join
 
-    trained = pretrain(_job(plan.recipe, plan.out, plan.base), join(), lambda rows: run.log_curves(rows, CURVES))
-    first, *_, last = read_log(plan.workspace.folder / "metrics.jsonl")
+    job = _job(plan.recipe, plan.out)
+    trained = pretrain(job, join(), lambda rows: run.log_curves(rows, CURVES))
+    first, *_, last = log = read_log(job.folder / "metrics.jsonl")
     with plan.pretrain.building() as (folder, summary):
-        export_model(trained.weights, plan.base, plan.tokenizer.folder, folder)
+        objective, before, after = export_model(trained.weights, job, folder), {}, {}
+        if job.settings.diagnostic_tokens:
+            after = diagnose(objective, trained.feed)
+            if (job.folder / FIRST_DIAGNOSTICS).exists():
+                before = read_json(job.folder / FIRST_DIAGNOSTICS, DIAGNOSTICS_FORMAT)
+                del before["format"]
+        shares = [
+            (row["gradient_share"], row["tokens"] - earlier["tokens"])
+            for earlier, row in pairwise(log)
+            if "loss" in row
+        ]
         summary.update(
             trained.facts,
             steps=last["step"],
             tokens=last["tokens"],
             seconds=last["seconds"],
             tokens_per_second=last["tokens"] / last["seconds"],
+            gradient_share=fmean(*zip(*shares, strict=True)),
             heldout_loss_before=first["heldout_loss"],
             heldout_loss_after=last["heldout_loss"],
             heldout_loss_per_byte_before=first["heldout_loss_per_byte"],
             heldout_loss_per_byte_after=last["heldout_loss_per_byte"],
+            diagnostics={"before": before, "after": after} if after else {},
+            warnings=list(symptoms(log, before, after)),
         )
-    Checkpoints(plan.workspace.folder / "checkpoints", join(), 0).prune()
+    Checkpoints(job.folder / "checkpoints", join(), 0).prune()
     console.note(f"pretrain: held-out loss went from {first['heldout_loss']:.3f} to {last['heldout_loss']:.3f}")
+    for warning in summary["warnings"]:
+        console.warn(f"pretrain: {warning}")
 
 
 def _switch_workspace(plan: Plan) -> None:

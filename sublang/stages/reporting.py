@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from sublang.artifacts import digest, read_json, read_log, write_json, write_text
+from sublang.domains.recipe import Recipe
 from sublang.errors import SublangError
 from sublang.eval.contest import Contest
 from sublang.eval.exports import EXPORTS
@@ -21,8 +22,9 @@ from sublang.tracking import Run, safe_name, versions
 _TOKENS_SHOWN = 30
 
 
-def results_of_run(plan: Plan, contests: Sequence[Contest]) -> dict[str, Any]:
-    recipe, tokenizer, gained = plan.recipe, plan.tokenizer.summary, plan.tokenizer.folder / "new_tokens.tsv"
+def results_of_run(recipe: Recipe, phases: Sequence[Plan], contests: Sequence[Contest]) -> dict[str, Any]:
+    *earlier, plan = phases
+    tokenizer, gained = phases[0].tokenizer.summary, phases[0].tokenizer.folder / "new_tokens.tsv"
     if recipe.report.own_text and gained.exists():
         with gained.open(encoding="utf-8", newline="") as file:
             rows = islice(csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE), 1, _TOKENS_SHOWN + 1)
@@ -36,6 +38,7 @@ def results_of_run(plan: Plan, contests: Sequence[Contest]) -> dict[str, Any]:
         "corpus": plan.corpus.summary,
         "tokenizer": tokenizer,
         "pretrain": plan.pretrain.summary,
+        "earlier": [{"corpus": each.corpus.summary, "pretrain": each.pretrain.summary} for each in earlier],
     }
 
 

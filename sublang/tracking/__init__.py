@@ -206,6 +206,10 @@ class Run:
         numbers = {name: value for name, value in values.items() if type(value) in (int, float)}
         self.log_metrics((f"{prefix}/{safe_name(name)}", value, 0) for name, value in numbers.items())
 
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        for name, value in tags.items():
+            self._put(partial(self._send_tag, name, _short(value)))
+
     def log_files(self, *paths: Path) -> None:
         for path in paths:
             self._put(partial(self._send_file, path.name, path.read_bytes()))
@@ -268,6 +272,9 @@ class Run:
             if fresh := [point for point in points if point.step not in self._steps_stored.get(point.key, ())]:
                 client.log_batch(self._id, metrics=fresh)
             del self._points[: len(points)]
+
+    def _send_tag(self, name: str, value: str) -> None:
+        self._tracker.client.set_tag(self._id, name, value)
 
     def _send_file(self, name: str, content: bytes) -> None:
         with tempfile.TemporaryDirectory() as folder:

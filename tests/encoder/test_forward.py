@@ -13,7 +13,8 @@ from sublang.encoder.load import load_model
 from sublang.errors import SublangError
 from sublang.models import find_model
 from sublang.pretrain.masking import Masked
-from sublang.pretrain.objectives.mlm import MaskedLanguageModel, collate
+from sublang.pretrain.objectives.mlm import MaskedLanguageModel
+from sublang.pretrain.objectives.objective import collate
 from tests import tiny
 
 CPU = torch.device("cpu")

@@ -14,7 +14,8 @@ from sublang.optim import rate_factor
 from sublang.pretrain import engine as engines
 from sublang.pretrain.engine import Engine
 from sublang.pretrain.masking import Masked, Masker
-from sublang.pretrain.objectives.mlm import MaskedLanguageModel, collate
+from sublang.pretrain.objectives.mlm import MaskedLanguageModel
+from sublang.pretrain.objectives.objective import collate
 from sublang.pretrain.world import join
 
 FILLER = np.array([2, 4, 3])

@@ -42,13 +42,15 @@ def test_the_micro_batch_is_the_largest_that_leaves_room(gigabytes, stage, ranks
 @pytest.mark.parametrize("family", ["bert", "modernbert"])
 def test_one_sequence_foretells_the_memory_of_many(model_of, family):
     model, settings = load_model(find_model(str(model_of(family))), "mlm", 0).model, Pretrain(max_length=64)
-    foretold, micro = measure(model, settings, CPU).token_bytes * 1024, sample_batch(model, settings, 1024, CPU)
+    objective = MaskedLanguageModel(model)
+    foretold, micro = measure(objective, settings, CPU).token_bytes * 1024, sample_batch(objective, settings, 1024, CPU)
     with torch.profiler.profile(profile_memory=True) as profile:
-        loss = MaskedLanguageModel(model).train()(micro)
+        loss = objective(micro)
     assert loss.requires_grad
     assert sum(event.self_cpu_memory_usage for event in profile.events()) == pytest.approx(foretold, rel=0.15)
-    checkpointed = settings.model_copy(update={"activation_checkpointing": True})
-    assert family == "bert" or measure(model, checkpointed, CPU).token_bytes * 1024 < 0.6 * foretold
+    assert (
+        family == "bert" or measure(MaskedLanguageModel(model, True), settings, CPU).token_bytes * 1024 < 0.6 * foretold
+    )
 
 
 def test_a_small_device_gets_more_passes_and_the_same_losses(workdir, cli, bert, monkeypatch):

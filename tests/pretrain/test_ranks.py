@@ -28,7 +28,7 @@ def jobs(tmp_path_factory, empty_store, bert, model_of):
     """Each job's folders from one rank (at stage 0, in one pass) and from two."""
     root = tmp_path_factory.mktemp("ranks")
     shutil.copy(empty_store, root / "mlflow.db")
-    training = {"dropout": 0, "micro_batch_tokens": 64, "mask_rate": 0.3}
+    training = {"diagnostic_tokens": 0, "dropout": 0, "micro_batch_tokens": 64, "mask_rate": 0.3}
     recipe = tiny.write_recipe(root, bert, training | {"deepspeed_config": tiny.shard_everything(root)})
     short = tiny.write_jsonl(
         root / "short.jsonl", [{"text": f"the dose of the drug is {n} , and it is low ."} for n in range(6)]
@@ -40,6 +40,13 @@ def jobs(tmp_path_factory, empty_store, bert, model_of):
         "frugal": ["pretrain={zero_stage: 3, offload: parameters, activation_checkpointing: true}"],
         "grown": ["pretrain.zero_stage=3", f"model={grown}", "pretrain.head_steps=3"],
         "extended": ["pretrain.zero_stage=3", "tokenizer={mode: extend, new_tokens: 40}", "pretrain.head_steps=3"],
+        "rtd": ["pretrain={objective: rtd, zero_stage: 3, head_steps: 2, mask_unit: span}"],
+        "plm": ["pretrain={objective: plm, zero_stage: 3}", f"model={model_of('xlnet')}"],
+        "clm": [
+            "pretrain={objective: clm, zero_stage: 2}",
+            f"model={model_of('gpt2')}",
+            "then=[{pretrain: {steps: 2}}]",
+        ],
         # Five training rows and one held out; steps of one row, so that one rank has only filler.
         **{
             f"starved{stage}": [
@@ -66,7 +73,7 @@ def assert_same_losses(one, two):
         assert tiny.curve(two, name) == pytest.approx(tiny.curve(one, name), abs=1e-4), name
 
 
-@pytest.mark.parametrize("name", ["stage0", "stage1", "stage2", "stage3", "modernbert", "frugal"])
+@pytest.mark.parametrize("name", ["stage0", "stage1", "stage2", "stage3", "modernbert", "frugal", "rtd", "plm", "clm"])
 def test_two_ranks_give_one_ranks_losses(jobs, name):
     """Pitfalls 19, 20 and 23, across ranks."""
     assert_same_losses(*jobs[name])

@@ -40,6 +40,8 @@ def on_pass(monkeypatch):
             return change(len(passes), real(self, micro))
 
         monkeypatch.setattr(MaskedLanguageModel, "forward", forward)
+        # Sizing the micro-batch would take a pass too.
+        monkeypatch.setattr("sublang.pretrain.job.with_micro_batch", lambda objective, settings, world: settings)
 
     return arm
 

@@ -1,0 +1,39 @@
+"""Causal language modelling: each token from those before it, through the stock decoder."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from sublang.encoder.forward import Encoder
+from sublang.pretrain.masking import Masked, Masker
+from sublang.pretrain.objectives.objective import MicroBatch, Objective
+
+
+class CausalLanguageModel(Objective):
+    head = "causal"
+
+    def __init__(self, model: Any, recompute: bool = False) -> None:
+        super().__init__()
+        self.decoder = Encoder(model, recompute)
+        layers = next(each for each in model.base_model.modules() if isinstance(each, torch.nn.ModuleList))
+        self._per_token = sum(each.numel() for each in layers.parameters() if each.ndim == 2)
+        self._per_target = model.get_output_embeddings().weight.numel()
+        self._per_pair = 2 * model.config.hidden_size * len(layers)
+
+    @staticmethod
+    def corrupt(masker: Masker, ids: np.ndarray, random: np.random.Generator) -> Masked:
+        """A target is read at the position before it. As in the other objectives, special tokens are none."""
+        reads = np.flatnonzero(~masker.vocabulary.special[ids[1:]])
+        return Masked(ids, reads, ids[reads + 1])
+
+    @property
+    def models(self) -> dict[str, Any]:
+        return {"": self.decoder.model}
+
+    def logits(self, micro: MicroBatch) -> torch.Tensor:
+        return self.decoder(micro.batch)
+
+    def flops(self, micro: MicroBatch) -> int:
+        pairs = int(micro.batch.lengths @ (micro.batch.lengths + 1)) // 2 if micro.tokens else 0
+        return 6 * (self._per_token * micro.tokens + self._per_target * micro.targets + self._per_pair * pairs)

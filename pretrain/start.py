@@ -1,0 +1,77 @@
+"""What pretraining starts from: the models of an objective, fitted to the run's vocabulary."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from sublang.domains.recipe import Pretrain
+from sublang.domains.vocabulary import Vocabulary
+from sublang.encoder.load import Head, Loaded, load_config, load_model
+from sublang.errors import SublangError
+from sublang.models import ModelFiles
+from sublang.pretrain.embeddings import adopt_vocabulary
+from sublang.pretrain.objectives import OBJECTIVES, check_pairing
+from sublang.pretrain.objectives.objective import Objective
+from sublang.pretrain.objectives.rtd import ReplacedTokenDetection
+
+
+@dataclass(frozen=True)
+class Start:
+    objective: Objective
+    new: list[torch.nn.Parameter]  # weights that have yet to be fitted to the rest
+    new_rows: torch.Tensor  # [rows], true for a token that the base model lacks
+    unused: frozenset[str]  # tensors of the base model that have no place here
+
+
+def check_start(config: Any, base: ModelFiles, generator: ModelFiles | None, settings: Pretrain) -> None:
+    """Refuse a pairing that cannot work. No weights are read."""
+    check_pairing(settings.objective, config, base.name)
+    if settings.objective not in ("mlm", "rtd"):
+        return
+    vocabulary = Vocabulary.load(base.folder)
+    if vocabulary.mask_id is None:
+        raise SublangError(f"model: the tokenizer of {base.name} has no mask token. Use a model whose tokenizer has.")
+    if generator:
+        own = load_config(generator, "mlm")
+        widths = {getattr(each, "embedding_size", each.hidden_size) for each in (own, config)}
+        if len(widths) > 1 or Vocabulary.load(generator.folder).backend.get_vocab() != vocabulary.backend.get_vocab():
+            raise SublangError(
+                f"pretrain.generator: {generator.name} and {base.name} cannot share embeddings, as their vocabularies "
+                "or widths differ. Give the model's own generator, or remove the key to have one derived."
+            )
+        generator.check_length(settings.max_length, "pretrain.max_length")
+
+
+def load_start(base: ModelFiles, generator: ModelFiles | None, vocabulary: Vocabulary, settings: Pretrain) -> Start:
+    """New weights are drawn from torch's global generator."""
+    original, kind, recompute = (
+        Vocabulary.load(base.folder),
+        OBJECTIVES[settings.objective],
+        settings.activation_checkpointing,
+    )
+
+    def fitted(files: ModelFiles, head: Head, **options: Any) -> tuple[Loaded, torch.Tensor]:
+        loaded = load_model(files, head, original.size, dropout=settings.dropout, **options)
+        return loaded, adopt_vocabulary(loaded.model, original, vocabulary)
+
+    if kind is not ReplacedTokenDetection:
+        loaded, new_rows = fitted(base, kind.head)
+        return Start(kind(loaded.model, recompute), _new_in(loaded), new_rows, loaded.unused)
+
+    is_electra = base.config["model_type"] == "electra"
+    judge, new_rows = fitted(base, "discriminator") if is_electra else fitted(base, "token", labels=["replaced"])
+    layers = None if generator else settings.generator_layers or math.ceil(judge.model.config.num_hidden_layers / 3)
+    forger, _ = fitted(generator or base, "mlm", layers=layers)
+    objective = ReplacedTokenDetection(judge.model, forger.model, settings.rtd_weight, recompute)
+    # A derived generator's head has learnt to read the last layer, not an early one.
+    body = set(map(id, forger.model.base_model.parameters()))
+    unfitted = _new_in(forger) if generator else [each for each in forger.model.parameters() if id(each) not in body]
+    return Start(objective, [*_new_in(judge), *unfitted], new_rows, judge.unused)
+
+
+def _new_in(loaded: Loaded) -> list[torch.nn.Parameter]:
+    named = list(loaded.model.named_parameters(remove_duplicate=False))
+    old = {id(weight) for name, weight in named if name not in loaded.new}
+    return [weight for weight in loaded.model.parameters() if id(weight) not in old]
