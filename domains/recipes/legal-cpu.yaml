@@ -19,12 +19,14 @@ corpus:
     min_characters: 100
   heldout: 0.02
 pretrain:
-  steps: 1000
-  batch_tokens: 2048
+  steps: 2000
   max_length: 128
+  # These four won the search of speed/quality.py.
+  batch_tokens: 1024
   mask_rate: 0.25
-  learning_rate: 3.0e-4
+  learning_rate: 6.0e-4
+  warmup: 0.2
   zero_stage: 1
-  checkpoint_every: 100
+  checkpoint_every: 200
 benchmarks: [e_ner, policyqa_dev, unfair_tos]
 finetune: {seeds: 3, epochs: 4, batch_size: 16, learning_rate: 2.0e-4, train_size: 1000, dev_size: 500}
