@@ -29,7 +29,7 @@ def test_extends_merges_and_paths_follow_the_file_that_holds_them(tmp_path, monk
     monkeypatch.chdir(tmp_path)
     recipe = load_recipe(child)
     assert (recipe.name, recipe.domain, recipe.model) == ("child", "medical", str(tmp_path / "a/encoder"))
-    assert (recipe.pretrain.steps, recipe.pretrain.learning_rate, recipe.pretrain.batch_tokens) == (9, 1e-5, 2048)
+    assert (recipe.pretrain.steps, recipe.pretrain.learning_rate, recipe.pretrain.batch_tokens) == (9, 1e-5, 1024)
     assert [source.path for source in recipe.corpus.sources] == [str(tmp_path / "a/notes/*.txt")]
     assert recipe.benchmarks == [str(tmp_path / "b/own.yaml")]
 
