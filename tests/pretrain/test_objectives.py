@@ -128,18 +128,23 @@ def test_a_target_sees_what_comes_before_it_and_nothing_else(model_of, family, n
         assert (moved > 0).tolist() == (turns > turn).tolist()
 
 
-@pytest.mark.parametrize(
-    ("family", "name", "least"), [("bert", "rtd", 1), ("gpt2", "clm", 0.85), ("xlnet", "plm", 0.4)]
-)
-def test_flops_are_no_more_than_torch_counts(model_of, family, name, least):
-    """The stock decoders also compute what is not needed: masked pairs, relative positions, a last content stream."""
+@pytest.mark.parametrize(("family", "name"), [("bert", "rtd"), ("gpt2", "clm"), ("xlnet", "plm")])
+def test_flops_are_what_torch_counts_less_what_the_stock_decoders_waste(model_of, family, name):
     objective, rows = start(model_of(family), name, lengths=(30,))
     with FlopCounterMode(display=False) as counter:
         objective(micro := collate(rows, FILLER, CPU))
-    counted = counter.get_total_flops()
-    if name == "clm":  # torch has no count for its fused attention on the CPU
-        counted += 2 * 4 * 32 * 30**2
-    assert least * counted <= objective.flops(micro) / 3 <= counted
+    products, tokens, targets = counter.get_total_flops() // 2, micro.tokens, micro.targets
+    layers, width, inner = 2, 32, 48
+    if name == "clm":
+        products += layers * width * tokens * (tokens + 1)  # torch has no count for its fused attention on the CPU
+        products -= (tokens - targets) * objective.models[""].lm_head.weight.numel()
+    if name == "plm":
+        products -= layers * 2 * tokens * width**2  # the table of relative positions, which a whole batch shares
+        products -= layers * 2 * width * tokens**2  # each stream scores twice as many positions as it keeps
+        products -= layers * 3 * width * tokens * (tokens - targets)  # the query stream attends from every token
+        products -= layers * 2 * width * tokens * targets  # and is moved there and back by products
+        products -= tokens * width * (2 * width + 2 * inner + 3 * tokens)  # the last content stream
+    assert objective.flops(micro) == 6 * products
 
 
 @pytest.mark.parametrize("family", ["xlnet", "gpt2"])
