@@ -31,8 +31,13 @@ class Source(Section):
     id_field: str = Field("id", description="The field that holds the id. Without one, the file and line serve.")
     unit: Literal["file", "paragraph", "line"] = Field("file", description="What one document is in a text file.")
     encoding: str | None = Field(None, description="The files' encoding, where it is not detected rightly.")
+    keep_returns: bool | None = Field(
+        None, description="Keep a text file's carriage returns. `null`: only where offsets into it are given."
+    )
     max_documents: int | None = Field(None, gt=0, description="Read only this many documents, from the start.")
     max_broken: float = Field(0.05, ge=0, le=1, description="The share of its records that may be broken and skipped.")
+    licence: str = Field("", description="The terms of the text, for the model card.")
+    citation: str = Field("", description="Who made it, for the model card.")
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:

@@ -104,7 +104,7 @@ def read_source(source: Source, notes: Counter[str]) -> Iterator[Document]:
 
 def describe_source(source: Source) -> dict[str, Any]:
     """What decides a source's documents, with local files known by their content and not by their place."""
-    settings = source.model_dump(exclude={"weight"})
+    settings = source.model_dump(exclude={"weight", "licence", "citation"})
     if source.path is not None:
         found, settings["path"] = files.find(source.path), None
     elif source.dataset and Path(source.dataset).is_absolute():

@@ -126,6 +126,9 @@ class Finetune(Section):
     empty_windows: int | None = Field(
         2, gt=0, description="Extractive QA: a question's windows with no answer in an epoch. `null`: all."
     )
+    instruction: str | None = Field(
+        None, min_length=1, description='Retrieval: what is put before each query, as in `"query: "`.'
+    )
     precision: Literal["auto", "fp32", "tf32", "bf16"] = Field("auto", description="As in pretraining.")
     train_size: int | None = Field(None, gt=0, description="Train on a fixed sample of this many examples.")
     dev_size: int | None = Field(None, gt=0, description="Select on a fixed sample of this many dev examples.")

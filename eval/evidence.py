@@ -7,6 +7,7 @@ from typing import Any
 
 from sublang.artifacts import digest
 from sublang.eval.metrics import Scoring, answer_scores, official_score
+from sublang.eval.ranking import ranking_scores
 from sublang.eval.splits import Splits
 from sublang.eval.tags import Span, to_spans
 
@@ -50,7 +51,7 @@ def unseen_entities(splits: Splits, seeds: Seeds) -> dict[str, Any]:
 def never_predicted(splits: Splits, seeds: Seeds) -> dict[str, int]:
     """The test set's classes that go unpredicted, and under how many seeds."""
     scoring, missing = splits.scoring, Counter[str]()
-    if scoring.kind == "qa" or (scoring.kind == "choice" and not scoring.choices):
+    if scoring.kind in ("qa", "retrieve") or (scoring.kind == "choice" and not scoring.choices):
         return {}
     for own in seeds:
         true, found = set(), set()
@@ -88,6 +89,9 @@ def _errors(scoring: Scoring, example: Any, predicted: Any) -> Iterator[tuple[st
         if not (scores := answer_scores(example, predicted))["exact_match"]:
             found = "an overlapping span" if scores["f1"] else "another span" if predicted else "no answer"
             yield "an answer" if example.answers else "no answer", found
+    elif scoring.kind == "retrieve":
+        if not (scores := ranking_scores(example, predicted))["precision_at_1"]:
+            yield "a relevant passage first", "one lower in the ten" if scores["recall_at_10"] else "none in the ten"
     elif (sides := scoring.labels(example, predicted))[0] != sides[1]:
         missed, spurious = sorted(sides[0] - sides[1]), sorted(sides[1] - sides[0])
         if len(missed) == len(spurious) == 1:
@@ -116,6 +120,8 @@ def _worded(scoring: Scoring, example: Any, predicted: Any) -> dict[str, str]:
         )
     elif scoring.kind == "qa":
         gold, found = " | ".join(dict.fromkeys(answer.text for answer in example.answers)), predicted
+    elif scoring.kind == "retrieve":
+        text, gold, found = example.query, example.passages[0], next(_errors(scoring, example, predicted))[1]
     elif scoring.kind == "choice":
         text = " | ".join(filter(None, [example.question, example.context]))
         gold, found = example.choices[example.answer], example.choices[predicted]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["ner", "qa", "choice", "classify"]
+Kind = Literal["ner", "qa", "choice", "classify", "retrieve"]
+MARKS = {"head": ("<< ", " >>"), "tail": ("[[ ", " ]]")}  # a relation's arguments, as in ChemProt and SciERC
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,11 @@ class Example(ABC):
     @abstractmethod
     def texts(self) -> tuple[str, ...]:
         """What the model reads, without the labels."""
+
+    @property
+    def bodies(self) -> tuple[str, ...]:
+        """Those of its texts that are cut from a document."""
+        return self.texts[:1]
 
     @property
     def document(self) -> str:
@@ -93,3 +99,21 @@ class Labelled(Example):
     @property
     def classes(self) -> tuple[str, ...]:
         return self.labels
+
+    @property
+    def is_relation(self) -> bool:
+        return all(mark in self.text for marks in MARKS.values() for mark in marks)
+
+
+@dataclass(frozen=True)
+class Query(Example):
+    query: str
+    passages: tuple[str, ...]  # the relevant ones; the rest of its split's passages are not
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.query, *self.passages
+
+    @property
+    def bodies(self) -> tuple[str, ...]:
+        return self.passages

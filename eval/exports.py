@@ -47,13 +47,16 @@ def to_latex(results: Results) -> str:
     return "\n".join([*lines, r"\end{tabular}", *notes]) + "\n"
 
 
+def inert(cell: object) -> object:
+    """With an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
+
+
 def to_csv(results: Results) -> str:
     """A row for each benchmark and model, with each number in a column of its own."""
 
     def cell(value: object) -> object:
-        if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@"):
-            return f"'{value}"  # a spreadsheet would run it as a formula
-        return float(f"{value:.6g}") if isinstance(value, float) else value
+        return float(f"{value:.6g}") if isinstance(value, float) else inert(value)
 
     compared = {(each["benchmark"], each["model"]): each for each in results["comparisons"]}
     columns = ["benchmark", "metric", "model", "mean", "deviation", "seeds", "floor", "without_overlap"]

@@ -10,11 +10,12 @@ import numpy as np
 
 from sublang.eval.examples import Kind
 from sublang.eval.metrics import answer_words, official_score
+from sublang.eval.ranking import passage_key, rank
 from sublang.eval.segmentation import sentence_starts
 from sublang.eval.splits import Splits, sample
 from sublang.eval.tags import to_spans, to_tags
 
-FLOORS_VERSION = 1  # raise it when a floor changes, so that stored ones are computed again
+FLOORS_VERSION = 2  # raise it when a floor changes, so that stored ones are computed again
 _MOST_EXAMPLES = 50_000  # that TF-IDF is fitted on
 
 Floor = Callable[[Splits], Sequence[Any] | None]  # test predictions, or None where it does not apply
@@ -118,6 +119,16 @@ def _tfidf(splits: Splits) -> list[Any] | None:
     return [[label for label in labels if columns[label][at]] for at in range(len(test))]
 
 
+def _tfidf_cosine(splits: Splits) -> list[list[str]]:
+    """An index of the words in the test passages, which needs no training."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    passages = {passage_key(text): text for each in splits.test for text in each.passages}
+    vectorizer = TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+|^\W+$")
+    index = vectorizer.fit_transform(passages.values())
+    return rank(vectorizer.transform(each.query for each in splits.test), index, list(passages))
+
+
 FLOORS: dict[Kind, dict[str, Floor]] = {
     "ner": {"dictionary": _dictionary},
     "qa": {
@@ -127,4 +138,5 @@ FLOORS: dict[Kind, dict[str, Floor]] = {
     },
     "choice": {"majority": _majority, "word overlap": _word_overlap, "TF-IDF": _tfidf},
     "classify": {"majority": _majority, "TF-IDF": _tfidf},
+    "retrieve": {"TF-IDF": _tfidf_cosine},
 }

@@ -1,6 +1,7 @@
 """Scores, from 0 to 100.
 
-A prediction is a list of IOB2 tags, an answer's text, a choice's index, a label or a list of labels.
+A prediction is a list of IOB2 tags, an answer's text, a choice's index, a label, a list of labels, or a ranked list of
+passages' keys.
 """
 
 import re
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from sublang.eval.examples import Kind
+from sublang.eval.ranking import ranking_scores
 from sublang.eval.tags import to_iob2, to_spans
 
 # Each kind's default comes first.
@@ -22,6 +24,7 @@ METRICS: dict[Kind, tuple[str, ...]] = {
     "qa": ("f1", "exact_match"),
     "choice": ("accuracy", "macro_f1"),
     "classify": ("macro_f1", "micro_f1", "accuracy", "matthews", "f1"),
+    "retrieve": ("ndcg_at_10", "recall_at_10", "precision_at_1"),
 }
 NER_MODE = "exact span and type, after conversion to IOB2"
 NO_LABEL = "(no label)"
@@ -56,9 +59,12 @@ class Scores:
 
 
 def score(scoring: Scoring, gold: Sequence[Any], predicted: Sequence[Any]) -> Scores:
-    """By seqeval, SQuAD's rules or scikit-learn."""
+    """By seqeval, SQuAD's rules, scikit-learn or the ranking measures."""
     if scoring.kind == "ner":
         return _score_entities(gold, predicted)
+    if scoring.kind == "retrieve":
+        rows = list(map(ranking_scores, gold, predicted))
+        return _percent({name: fmean(row[name] for row in rows) for name in METRICS["retrieve"]}, {})
     return _score_answers(gold, predicted) if scoring.kind == "qa" else _score_labels(scoring, gold, predicted)
 
 
@@ -68,8 +74,9 @@ def tally(scoring: Scoring, gold: Sequence[Any], predicted: Sequence[Any]) -> np
     The shape is [examples, labels, 3]: hits, gold and predicted. A metric that pools its labels has one.
     """
     pairs, metric = list(zip(gold, predicted, strict=True)), scoring.metric
-    if scoring.kind == "qa":
-        return np.array([[[answer_scores(example, text)[metric], 1, 1]] for example, text in pairs])
+    if scoring.kind in ("qa", "retrieve"):
+        measure: Any = answer_scores if scoring.kind == "qa" else ranking_scores
+        return np.array([[[measure(*pair)[metric], 1, 1]] for pair in pairs])
     sets: list[tuple[set[Any], set[Any]]]
     if scoring.kind == "ner":
         sets = [(set(to_spans(example.tags)), set(to_spans(tags))) for example, tags in pairs]

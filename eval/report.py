@@ -13,9 +13,15 @@ def render_report(results: table.Results, log: Sequence[dict[str, Any]], setting
     """`log` is the pretraining log, if there was pretraining."""
     from sublang.eval import plots
 
+    return template("report.html.jinja").render(
+        results=results, table=table, diagnosis=diagnosis, plots=plots, log=log, settings=settings_yaml
+    )
+
+
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
+        autoescape=".html" in name,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
@@ -24,6 +30,4 @@ def render_report(results: table.Results, log: Sequence[dict[str, Any]], setting
         "count": lambda value: f"{value:,.0f}",
         "words": lambda name: name.replace("_", " "),
     }
-    return environment.get_template("report.html.jinja").render(
-        results=results, table=table, diagnosis=diagnosis, plots=plots, log=log, settings=settings_yaml
-    )
+    return environment.get_template(name)

@@ -1,28 +1,69 @@
-"""Raw text into sentences and words, as character offsets."""
+"""Raw text into paragraphs, sentences and words, as character offsets."""
 
 import re
+from collections.abc import Iterable
+from itertools import pairwise
+
+Stretch = tuple[int, int]
 
 _WORD = re.compile(r"\w+|[^\w\s]")
-_BREAK = re.compile(r"""(?<=[.!?])["'\u201d\u2019)\]]*\s+|\s*\n\s*""")
+# The guard keeps a long run of spaces from being searched again at each of them.
+_BREAK = re.compile(r"""(?<=[.!?])["'\u201d\u2019)\]]*\s+|(?<!\s)\s*\n\s*""")
+_PARAGRAPH = re.compile(r"\n[^\S\n]*\n\s*")
 _SHORT_FORMS = (
     "al approx art arts ca cf ch cir civ cl co corp ct dept dr eq eqs et ex fed fig figs inc jr ltd mr mrs ms no nos "
-    "para pp prof pub reg ref refs rev sec sp spp st stat supp tab vol vs"
+    "nom para pp prof pub reg ref refs rel rev sec seq sp spp st stat supp tab viz vol vs"
+)
+# Of law reports, courts, states and the names of parties. Many are also plain words, so only the capital counts.
+_CITED = (
+    "Acad Admin Aff Ala Am Ann App Arb Ariz Ark Assn Assoc Asst Atl Atty Auth Bankr Bd Bldg Br Bros Bull Bus Cal Capt "
+    "Cas Cent Cert Chem Cnty Colo Com Comm Comp Compl Cong Conn Consol Const Constr Crim Cty Cum Cust Decl Def Del Dep "
+    "Dev Dist Div Dkt Doc Ed Educ Elec Eng Envtl Esq Evid Exec Exh Fin Fla Ft Ga Gen Gov Haw Hon Hosp Ibid Id Ill Ind "
+    "Indus Ins Inst Inv Jur Kan Ky La Lab Lt Mass Md Med Mem Mfg Mgmt Mich Minn Misc Miss Mo Mont Mot Mt Mun Mut Nat "
+    "Neb Nev Okla Op Ord Ore Pa Pac Pet Pl Proc Prod Prop Rec Regs Rep Rept Res Resp Rul Ry Sav Sch Sen Serv Servs "
+    "Sess Sgt So Soc Sr Summ Sup Super Sur Sys Tel Tenn Tex Tr Transp Treas Univ Util Va Vt Wash Wis Wm Wn Wyo"
 )
 # A lone letter is an initial, or the end of `e.g.` or `U.S.C.`.
-_ABBREVIATED = re.compile(rf"(?<![\w-])(?:[^\W\d]|{'|'.join(_SHORT_FORMS.split())})\.$", re.IGNORECASE)
+_ABBREVIATED = re.compile(
+    rf"(?<![\w-])(?:[^\W\d]|(?i:{'|'.join(_SHORT_FORMS.split())})|{'|'.join(_CITED.split())})\.$",
+)
+# After `vitamin D.` or `Acme Inc.`, these begin a sentence all the same; after `v.` or `e.g.` they do not.
+_OPENER = re.compile(r"(?:The|This|These|That|There|They|We|Our|It|However|Thus|Therefore|Although|Here)[ ,]")
+_LEADS_ON = re.compile(r"(?<![\w-])(?:v|vs|cf|viz|e\.g|i\.e)\.$", re.IGNORECASE)
 
 
-def word_spans(text: str) -> list[tuple[int, int]]:
+def word_spans(text: str) -> list[Stretch]:
     """Runs of letters and digits, and every other mark alone."""
     return [match.span() for match in _WORD.finditer(text)]
+
+
+def is_abbreviated(text: str, stop: int) -> bool:
+    """Whether `text[:stop]` ends in a short form and its full stop."""
+    return bool(_ABBREVIATED.search(text, max(0, stop - 12), stop))
 
 
 def sentence_starts(text: str) -> list[int]:
     """Where each sentence after the first begins. In doubt, two sentences stay together."""
     starts = []
     for match in _BREAK.finditer(text):
-        following = text[match.end() : match.end() + 2].lstrip("\"'\u201c\u2018([")[:1]
-        abbreviated = _ABBREVIATED.search(text[max(0, match.start() - 12) : match.start()])
-        if following and (match[0].count("\n") > 1 or (following.isupper() and not abbreviated)):
-            starts.append(match.end())
+        start, end = match.span()
+        following = text[end : end + 2].lstrip("\"'\u201c\u2018([")[:1]
+        opens = _OPENER.match(text, end) and not _LEADS_ON.search(text, max(0, start - 5), start)
+        ends = following.isupper() and (opens or not is_abbreviated(text, start))
+        if following and (match[0].count("\n") > 1 or ends):
+            starts.append(end)
     return starts
+
+
+def sentences(text: str) -> list[Stretch]:
+    return trimmed(text, sentence_starts(text))
+
+
+def paragraphs(text: str) -> list[Stretch]:
+    return trimmed(text, (match.end() for match in _PARAGRAPH.finditer(text)))
+
+
+def trimmed(text: str, cuts: Iterable[int] = ()) -> list[Stretch]:
+    """The stretches between the cuts, without the space around them. Blank ones are left out."""
+    parts = ((start, text[start:stop]) for start, stop in pairwise([0, *cuts, len(text)]))
+    return [(at + len(part) - len(part.lstrip()), at + len(part.rstrip())) for at, part in parts if part.strip()]

@@ -1,6 +1,7 @@
 """`sublang score`: another system's predictions, lined up with the gold examples."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,14 +16,22 @@ from sublang.errors import SublangError
 from sublang.eval.benchmark import SHIPPED, Benchmark, load_benchmark
 from sublang.eval.examples import Kind, Tagged
 from sublang.eval.metrics import NER_MODE, score
+from sublang.eval.ranking import passage_key
 from sublang.eval.readers import read_examples, read_records, to_examples
-from sublang.eval.readers.builders import BUILDERS, answer_index, given_answers, given_labels, given_tags
+from sublang.eval.readers.builders import (
+    BUILDERS,
+    answer_index,
+    given_answers,
+    given_labels,
+    given_passages,
+    given_tags,
+)
 from sublang.eval.readers.record import Record, is_blank
 from sublang.eval.splits import read_splits, scoring_of
 from sublang.eval.tags import to_spans, to_tags
 
 _PREDICTION = ("prediction", "predicted", "prediction_text")
-_FIELD = {"ner": "tags", "qa": "answers", "choice": "answer", "classify": "label"}
+_FIELD = {"ner": "tags", "qa": "answers", "choice": "answer", "classify": "label", "retrieve": "passages"}
 
 
 def score_submission(gold: str, path: Path, kind: Any, assignments: Sequence[str]) -> dict[str, Any]:
@@ -34,7 +43,7 @@ def score_submission(gold: str, path: Path, kind: Any, assignments: Sequence[str
         splits = read_splits(benchmark)
         examples, scoring, notes = splits.test, splits.scoring, Counter[str]()
     elif kind is None:
-        raise SublangError(f"--kind: say what {gold} holds: ner, qa, choice or classify.")
+        raise SublangError(f"--kind: say what {gold} holds: ner, qa, choice, classify or retrieve.")
     else:
         benchmark = from_assignments(Benchmark, assignments, name="gold", kind=kind, train=gold, test=gold)
         examples = read_examples(Path(gold), kind, benchmark, notes := Counter())
@@ -74,6 +83,8 @@ def _read(path: Path, reading: Benchmark, ids: set[str], notes: Counter[str]) ->
 
 def _by_id(kind: Kind, gold: Sequence[Any], records: list[Record], path: Path, notes: Counter[str]) -> list[Any]:
     """By order, where the predictions have no ids. A missing one is wrong."""
+    if kind == "retrieve" and records and all(record.column("query") for record in records):
+        records = _by_query(gold, records)
     ids = [record.optional("id") if record.column("id") else None for record in records]
     if not any(ids):
         if len(records) != len(gold):
@@ -94,6 +105,15 @@ def _by_id(kind: Kind, gold: Sequence[Any], records: list[Record], path: Path, n
     return [_prediction(kind, each, found.get(each.id)) for each in gold]
 
 
+def _by_query(gold: Sequence[Any], records: list[Record]) -> list[Record]:
+    """One record for each query, under the gold's id. Its rows, in order, are its ranking."""
+    ids, ranked = {each.query: each.id for each in gold}, dict[str, list[str]]()
+    for record in records:
+        ranked.setdefault(ids.get(query := record.text("query"), query), []).extend(given_passages(record))
+    plain = records[0].reading.model_copy(update={"fields": {}})
+    return [replace(records[0], values={"id": key, "passages": own}, reading=plain) for key, own in ranked.items()]
+
+
 def _prediction(kind: Kind, example: Any, record: Record | None) -> Any:
     if kind == "ner":
         tags = given_tags(record) if record else ("O",) * len(example.words)
@@ -111,6 +131,9 @@ def _prediction(kind: Kind, example: Any, record: Record | None) -> Any:
         return next((str(each.get("text") or "") for each in given_answers(record)), "") if record else "\0"
     if kind == "classify":
         return given_labels(record) if record else ()
+    if kind == "retrieve":  # best first, by their text, or by their keys as in sublang's own predictions
+        ranked = given_passages(record) if record else ()
+        return [each if re.fullmatch("[0-9a-f]{16}", each) else passage_key(each) for each in ranked]
     if record is None or is_blank(record.get("answer")):
         return None
     if record.column("question"):

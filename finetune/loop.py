@@ -71,7 +71,7 @@ def finetune(
             with rows.whole():
                 outputs = run_items(runner, data.dev, len(splits.dev), advance)
                 fitted = task.calibrated(splits.dev, outputs)
-                dev = official_score(splits.scoring, splits.dev, list(map(fitted.decode, splits.dev, outputs)))
+                dev = official_score(splits.scoring, splits.dev, fitted.decode_all(splits.dev, outputs))
                 if all(dev >= row["dev_score"] for row in log):
                     best_epoch, best_task = epoch, fitted
                     best = {name: each.to("cpu", copy=True) for name, each in model.state_dict().items()}
@@ -82,7 +82,7 @@ def finetune(
 
         rows.release()
         model.load_state_dict(best)
-        predictions = list(map(best_task.decode, splits.test, run_items(runner, data.test, len(splits.test), advance)))
+        predictions = best_task.decode_all(splits.test, run_items(runner, data.test, len(splits.test), advance))
     return Outcome(log, best_epoch, predictions, model, best_task)
 
 
@@ -94,7 +94,7 @@ def _backward(runner: Runner, task: Task, batch: Sequence[Item]) -> torch.Tensor
     """Accumulate the gradient of the batch's mean loss, and return that loss."""
     targets: list[Any] = [item.targets for item in batch]
     terms, losses = sum(map(len, targets)), []
-    for numbers in runner.passes([item.tokens for item in batch]):
+    for numbers in [range(len(batch))] if task.couples_batch else runner.passes([item.tokens for item in batch]):
         items = [batch[number] for number in numbers]
         wanted = on_device(np.concatenate([targets[number] for number in numbers]), runner.device)
         loss = task.loss(runner.logits(items), items, wanted) / terms

@@ -9,7 +9,6 @@ from torch.utils.checkpoint import checkpoint
 
 from sublang.encoder.batch import Row, pack
 from sublang.encoder.device import use_precision
-from sublang.encoder.forward import Encoder
 from sublang.finetune.tasks.task import Item, Outputs
 
 # Tokens in one forward pass. The CPU's figure keeps activations near its caches.
@@ -18,7 +17,7 @@ PASS_TOKENS = {"cpu": 2048, "cuda": 16_384}
 
 @dataclass(frozen=True)
 class Runner:
-    encoder: Encoder
+    encoder: torch.nn.Module  # an `Encoder`, or what stands in for one
     device: torch.device
     precision: str
 
@@ -40,7 +39,7 @@ class Runner:
         parts = [[rows[at] for at in run] for run in self.passes([len(row.ids) for row in rows], ordered=True)]
         if len(parts) == 1 or not torch.is_grad_enabled():
             return torch.cat([self._forward(part) for part in parts])
-        # One loss joins all of a long document's windows. Computing them again backwards bounds the memory.
+        # One loss joins these rows, such as a long document's windows. Computing them twice bounds the memory.
         here = torch.empty(0, device=self.device)  # tells `checkpoint` whose random state to keep
         return torch.cat([checkpoint(self._forward, part, here, use_reentrant=False) for part in parts])
 

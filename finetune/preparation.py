@@ -11,14 +11,12 @@ import torch
 from sublang import console
 from sublang.domains.recipe import Finetune
 from sublang.domains.vocabulary import Vocabulary
-from sublang.encoder.load import load_model
+from sublang.encoder.load import in_head, load_model
 from sublang.errors import SublangError
 from sublang.eval.splits import Splits
 from sublang.finetune.tasks import task_class
-from sublang.finetune.tasks.task import Item, Task
+from sublang.finetune.tasks.task import DEFAULT_WINDOW, Item, Task
 from sublang.models import ModelFiles
-
-DEFAULT_WINDOW = 512
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,7 @@ def prepare(name: str, splits: Splits, model: ModelFiles, settings: Finetune) ->
     max_length = settings.max_length or min(DEFAULT_WINDOW, model.max_length or DEFAULT_WINDOW)
     vocabulary = Vocabulary.load(model.folder, model.lowercase)
     task = task_class(splits.scoring)(splits.train, splits.scoring, vocabulary, max_length)
+    task.configure(settings)
     items: dict[str, list[Item]] = {}
     counts: dict[str, int] = {}
     for split, examples in used.by_name.items():
@@ -52,7 +51,8 @@ def prepare(name: str, splits: Splits, model: ModelFiles, settings: Finetune) ->
         console.warn(
             f"{name} in windows of {max_length} tokens: {console.counted(counts)}. Every test example is still scored."
         )
-    if skipped := len(items["train"]) - len(task.epoch(items["train"], settings, np.random.default_rng(0))):
+    skipped = len(items["train"]) - len(task.epoch(items["train"], settings, np.random.default_rng(0)))
+    if skipped and splits.scoring.kind == "qa":
         counts["empty_windows_skipped_in_an_epoch"] = skipped
     return Prepared(model, task, used, counts=counts, **items)
 
@@ -68,10 +68,11 @@ def start_model(data: Prepared, settings: Finetune, device: torch.device) -> tup
     if wanted and (weights := task.class_weights(targets)) is not None:
         task.weights = torch.tensor(weights, dtype=torch.float32, device=device)
 
-    head = {name for name, _ in model.named_parameters() if not name.startswith(f"{model.base_model_prefix}.")}
-    last = [weight for name, weight in model.named_parameters() if name in head][-1]
-    if (bias := task.first_bias(targets)) is not None and last.shape == bias.shape:
-        last.data.copy_(torch.from_numpy(bias))
+    head = {name for name, _ in model.named_parameters() if in_head(name, model)}
+    if (bias := task.first_bias(targets)) is not None:
+        last = [weight for name, weight in model.named_parameters() if name in head][-1]
+        if last.shape == bias.shape:
+            last.data.copy_(torch.from_numpy(bias))
     # Only the output layer: a hidden one in the head, or a new pooler, is unstable at a higher rate.
     output = {name for name in head if model.get_parameter(name).shape[0] == len(task.labels)}
     return model.to(device), output, task

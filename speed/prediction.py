@@ -22,11 +22,12 @@ Work = list[tuple[list[str], int]]  # each turn's documents, and their tokens
 
 
 def run_sublang(model: Path, work: Work, precision: str, turn: Turn) -> None:
-    from sublang.finetune.extraction import Extractor
+    from sublang.finetune.saved import load_task, open_model
+    from sublang.use.prediction import given_documents, predict
 
-    extract = Extractor(find_model(str(model)), precision)
+    opened = open_model(files := find_model(str(model)), load_task(files), precision)
     for texts, tokens in cycle(work):
-        extract(texts)
+        list(predict(opened, given_documents(enumerate(texts))))
         turn(tokens)
 
 

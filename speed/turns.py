@@ -92,11 +92,11 @@ def spread(values: list[float], form: str = ",.0f") -> str:
 
 def show(title: str, found: Mapping[str, Timed]) -> None:
     """Every side against the first."""
-    ours, *_ = found.values()
+    (first, ours), *_ = found.items()
     print(f"\n{title}")
     for name, timed in found.items():
         ratios = [mine / theirs for mine, theirs in zip(ours.rates, timed.rates, strict=True)]
-        against = "" if timed is ours else f"; sublang is {spread(ratios, '.2f')} times as fast"
+        against = "" if timed is ours else f"; {first} is {spread(ratios, '.2f')} times as fast"
         print(f"  {name}: {spread(timed.rates)} tokens/s, peak {timed.memory / 1e9:.2f} GB{against}", flush=True)
 
 

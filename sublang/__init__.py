@@ -5,9 +5,26 @@ The public interface is the command line, the recipe keys and the names in `__al
 
 import os
 
+from sublang.api import Embedder, Predictor, Results, evaluate, export, fine_tune, init, run
 from sublang.errors import SublangError
+from sublang.records import Export, Hit, Prediction, Span
 
-__all__ = ["SublangError", "__version__"]
+__all__ = [
+    "Embedder",
+    "Export",
+    "Hit",
+    "Prediction",
+    "Predictor",
+    "Results",
+    "Span",
+    "SublangError",
+    "__version__",
+    "evaluate",
+    "export",
+    "fine_tune",
+    "init",
+    "run",
+]
 __version__ = "0.1.0"
 
 # MLflow reads these when it is first imported, and importing DeepSpeed imports it.

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,6 +58,37 @@ def write_text(path: Path, content: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield a place to write, which becomes `path` if the block succeeds. A device or a pipe is written directly."""
+    if path.is_dir():
+        raise SublangError(f"--out {path}: this is a folder. Give a file.")
+    if path.exists() and not path.is_file():
+        yield path
+        return
+    with _beside(path := path.resolve()) as partial:
+        yield partial
+        partial.replace(path)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder to fill, which becomes `path` if the block succeeds. Nothing of the user's is replaced."""
+    if path.is_file() or (path.is_dir() and any(path.iterdir())):
+        raise SublangError(f"--out {path}: something is there already. Remove it, or give a new folder.")
+    with _beside(path := path.resolve()) as partial:
+        partial.mkdir()
+        yield partial
+        partial.replace(path)
+
+
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        yield Path(scratch, path.name)
 
 
 def flush_folder(folder: Path) -> None:

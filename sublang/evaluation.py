@@ -63,6 +63,9 @@ def _hold(
                 contests.append(hold_contest(benchmark, own, models, protocol))
             if command == "finetune":
                 _show_model(contests[0], out)
+                (start,) = models.values()
+                if Path(start.name).is_dir():  # a model card follows it back to the run that adapted it
+                    about["start"] = str(start.folder.resolve())
             about["settings"] = settings.model_dump()
             return report_stage(summarise(contests, settings.report.own_text) | {"run": about}, out, parent)
 

@@ -65,10 +65,14 @@ class Entry:
         even, odd = (self.head[first:400:2].count(0) * 2 / max(len(self.head[:400]), 1) for first in (0, 1))
         return None if max(even, odd) < 0.6 or min(even, odd) > 0.1 else "utf-16-be" if even > odd else "utf-16-le"
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Numbered lines, with every line ending read as a newline. Those that are not UTF-8 get a guessed encoding."""
+    def lines(self, returns: bool = False) -> Iterator[tuple[int, str]]:
+        """Numbered lines. Those that are not UTF-8 get a guessed encoding.
+
+        Every line ending is read as a newline, unless the carriage `returns` are wanted.
+        """
         number, known, guessed = 0, self._wide_encoding() or self._encoding, None
-        text = io.TextIOWrapper(self.stream, known or "utf-8-sig", "strict" if known else "surrogateescape")
+        errors = "strict" if known else "surrogateescape"
+        text = io.TextIOWrapper(self.stream, known or "utf-8-sig", errors, "" if returns else None)
         try:
             for number, line in enumerate(iter(partial(text.readline, limits.WHOLE_CHARACTERS + 1), ""), 1):
                 if len(line) > limits.WHOLE_CHARACTERS:
@@ -85,8 +89,8 @@ class Entry:
                 f"{self.place}:{number + 1}: this is not {known} text. Save the file as UTF-8."
             ) from None
 
-    def text(self) -> str:
-        return whole((line for _, line in self.lines()), self.place)
+    def text(self, returns: bool = False) -> str:
+        return whole((line for _, line in self.lines(returns)), self.place)
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:

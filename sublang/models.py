@@ -54,6 +54,12 @@ class ModelFiles:
             (self.config[name] for name in ("hidden_size", "dim", "d_model", "n_embd") if name in self.config), 768
         )
 
+    @property
+    def paths(self) -> list[Path]:
+        """Its own files, without whatever else the folder holds."""
+        weights = next((found for patterns in _WEIGHTS if (found := _matching(self.folder, patterns))), [])
+        return [*weights, *_matching(self.folder, _VOCABULARIES + _SETTINGS)]
+
     def check_length(self, length: int, key: str) -> None:
         if self.max_length is not None and length > self.max_length:
             raise SublangError(

@@ -13,6 +13,7 @@ import psutil
 
 TIME_IS_UP = 75  # EX_TEMPFAIL, the status that asks to be run again
 GRACE_SECONDS = 30  # as long as DeepSpeed's launcher waits before it kills
+CALLER = "SUBLANG_CALLED_BY"  # holds the id of a Python program that a command must not outlive
 CAUSES = {128 + signal.SIGINT: "Ctrl-C", 128 + signal.SIGTERM: "SIGTERM", TIME_IS_UP: "the time limit"}
 
 
@@ -37,6 +38,8 @@ _command = _Command()
 def begin() -> None:
     """A command starts: its time limit counts from here."""
     vars(_command).update(vars(_Command()))
+    if (caller := os.environ.pop(CALLER, "")).isdecimal():
+        end_with([int(caller)])
 
 
 def _handle(number: int, _: Any) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sublang.domains.document import DELETION, Document, broken
@@ -62,19 +62,38 @@ def read_jats(entry: Entry, name: str, source: Source) -> Iterator[Document]:
 def read_bioc(entry: Entry, name: str, source: Source) -> Iterator[Document]:
     for number, document in enumerate(xml_elements(entry, "document"), 1):
         passages = [
-            passage.findtext("text") or " ".join(each.text or "" for each in passage.iterfind("sentence/text"))
+            (
+                passage.findtext("offset"),
+                passage.findtext("text") or " ".join(each.text or "" for each in passage.iterfind("sentence/text")),
+            )
             for passage in document.iterfind("passage")
         ]
-        yield Document((document.findtext("id") or "").strip() or f"{name}:{number}", joined(*passages))
+        yield Document((document.findtext("id") or "").strip() or f"{name}:{number}", at_offsets(passages))
+
+
+def at_offsets(passages: Sequence[tuple[Any, str]]) -> str:
+    """BioC's passages, each where its offset says, so that offsets into the text are the file's own.
+
+    Offsets that leave no gap, or one too wide for a line break, count something else, such as bytes or markup.
+    """
+    whole = ""
+    for offset, text in passages:
+        if text:
+            gap = int(offset) - len(whole) if re.fullmatch(r"\d{1,9}", str(offset).strip()) else -1
+            if not bool(whole) <= gap <= 2:
+                return joined(*(text for _, text in passages))
+            whole += "\n" * gap + text
+    return whole
 
 
 def read_pubtator(entry: Entry, name: str, source: Source) -> Iterator[Document]:
+    """One character parts the title from the abstract, as PubTator's own offsets have it."""
     identifier, passages = "", list[str]()
     for number, line in entry.lines():
         if passage := re.match(r"\s*([^|\s]+)\|(\w+)\|(.*)", line):
             # A title starts a document even under the id of the one before.
             if passages and (passage[1] != identifier or passage[2] == "t"):
-                yield Document(identifier, joined(*passages))
+                yield Document(identifier, "\n".join(passages))
                 passages = []
             identifier = passage[1]
             passages.append(passage[3])
@@ -82,4 +101,4 @@ def read_pubtator(entry: Entry, name: str, source: Source) -> Iterator[Document]
             problem = f"{entry.place}:{number}: neither `ID|t|text` nor an annotation. Fix the line."
             yield broken(f"{name}:{number}", problem)
     if passages:
-        yield Document(identifier, joined(*passages))
+        yield Document(identifier, "\n".join(passages))

@@ -11,7 +11,7 @@ from sublang.files import Entry, open_entry
 
 def read_text(entry: Entry, name: str, source: Source) -> Iterator[Document]:
     if source.unit == "file":
-        yield Document(name, entry.text())
+        yield Document(name, entry.text(bool(source.keep_returns)))
         return
     for filled, run in groupby(entry.lines(), key=lambda numbered: not numbered[1].isspace()):
         if filled:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sublang import rows
 from sublang.domains.document import Document, broken
+from sublang.domains.readers.biomedical import at_offsets
 from sublang.domains.readers.markup import html_text, joined
 from sublang.domains.recipe import Source
 from sublang.errors import BrokenRecord, suggest
@@ -47,8 +48,11 @@ def _abstract(record: dict[str, Any], notes: Counter[str]) -> str:
 
 
 def _bioc(record: dict[str, Any], notes: Counter[str]) -> str:
-    return joined(
-        *(each.get("text") or " ".join(s["text"] for s in each.get("sentences", ())) for each in record["passages"])
+    return at_offsets(
+        [
+            (each.get("offset"), each.get("text") or " ".join(s["text"] for s in each.get("sentences", ())))
+            for each in record["passages"]
+        ]
     )
 
 

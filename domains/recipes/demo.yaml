@@ -5,6 +5,8 @@ model: sentence-transformers/all-MiniLM-L6-v2
 corpus:
   sources:
     - path: demo/corpus.jsonl
+      licence: MIT.
+      citation: Model-written.
   heldout: 0.15
 pretrain:
   steps: 30

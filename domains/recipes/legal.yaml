@@ -7,9 +7,13 @@ corpus:
     - dataset: common-pile/caselaw_access_project_filtered
       revision: 50e1961a5ed8fdddcee64c9e66e1338de8953b63
       max_documents: 600_000
+      licence: Open or public domain, as each document's metadata says.
+      citation: The Common Pile; Kandpal et al., 2025.
     - dataset: common-pile/regulations_filtered
       revision: 3327364490dfc7929009226ad667eceb2441d93a
       max_documents: 100_000
+      licence: Open or public domain, as each document's metadata says.
+      citation: The Common Pile; Kandpal et al., 2025.
   # No latex, copyright or references: `$`, copyright and citations are the subject matter here.
   clean:
     hyphenation: true

@@ -7,6 +7,8 @@ corpus:
     - dataset: common-pile/pubmed_filtered
       revision: c156f0569a92d8f2edc33cebe1f72f7d3e1cae84
       max_documents: 400
+      licence: Open or public domain, as each document's metadata says.
+      citation: The Common Pile; Kandpal et al., 2025.
   # No star_pagination: it would take the allele out of `CYP2C19 *2`.
   clean:
     hyphenation: true

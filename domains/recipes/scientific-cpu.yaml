@@ -7,9 +7,13 @@ corpus:
     - dataset: common-pile/peS2o_filtered
       revision: 297747513bfb0ff1fbf61ddad3b03319d0f04597
       max_documents: 300
+      licence: Open or public domain, as each document's metadata says.
+      citation: The Common Pile; Kandpal et al., 2025.
     - dataset: common-pile/arxiv_papers_filtered
       revision: 033cf7f53f9b348deec868c1a5a48484f3ee9e52
       max_documents: 50
+      licence: Open or public domain, as each document's metadata says.
+      citation: The Common Pile; Kandpal et al., 2025.
   clean:
     hyphenation: true
     latex: true

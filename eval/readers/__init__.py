@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sublang import files, rows
 from sublang.errors import SublangError, suggest
-from sublang.eval.examples import Example, Kind
+from sublang.eval.examples import Example, Kind, Query
 from sublang.eval.readers import standoff
 from sublang.eval.readers.builders import BUILDERS
 from sublang.eval.readers.conll import read_columns
@@ -21,7 +22,12 @@ from sublang.files import Entry
 from sublang.rows import Row, folded
 from sublang.unpacking import damaged
 
-_COLUMNS = {"qa": ("question", "context", "answers"), "choice": ("question", "answer"), "classify": ("text", "label")}
+_COLUMNS = {
+    "qa": ("question", "context", "answers"),
+    "choice": ("question", "answer"),
+    "classify": ("text", "label"),
+    "retrieve": ("query", "passages"),
+}
 
 
 def read_examples(
@@ -47,7 +53,16 @@ def to_examples(records: Iterable[Record], kind: Kind, source: str) -> list[Exam
         examples[example.id], places[example.id] = example, record.place
     if not examples:
         raise SublangError(f"{source}: no examples found. Check that this is the right file, and of kind {kind}.")
-    return list(examples.values())
+    return _by_query(examples.values()) if kind == "retrieve" else list(examples.values())
+
+
+def _by_query(examples: Iterable[Any]) -> list[Example]:
+    """A query that is listed several times is one example, under its first id, with all of its passages."""
+    merged: dict[str, Query] = {}
+    for each in examples:
+        first = merged.get(each.query, each)
+        merged[each.query] = replace(first, passages=tuple(dict.fromkeys(first.passages + each.passages)))
+    return list(merged.values())
 
 
 def split_member(path: str) -> tuple[str, str | None]:
@@ -68,7 +83,7 @@ def read_records(
 ) -> Iterator[Record]:
     """`columns` are those that mark a table's header, if not the kind's own."""
     member, paths = split_member(str(path))[1], task_files(str(path))
-    needed = [list(each) for each in columns or map(reading.names, _COLUMNS.get(kind, ()))]
+    needed = list(map(list, map(reading.names, _COLUMNS.get(kind, ())) if columns is None else columns))
     for file in paths:
         with _opened(file, member) as entry:
             for record in _records(entry, kind, reading, notes, needed, member):

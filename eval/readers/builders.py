@@ -4,11 +4,12 @@ import re
 import string
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from sublang.artifacts import digest
 from sublang.errors import SublangError
-from sublang.eval.examples import Answer, Choice, Example, Kind, Labelled, Question, Tagged
+from sublang.eval.examples import MARKS, Answer, Choice, Example, Kind, Labelled, Query, Question, Tagged
 from sublang.eval.readers.record import WORD_PLACES, Record, is_blank, unpacked
 from sublang.eval.tags import is_tag, to_iob2
 from sublang.files import whole_characters
@@ -16,7 +17,6 @@ from sublang.files import whole_characters
 YES_NO_MAYBE = ("yes", "no", "maybe")
 # An offset is moved this many characters at most, unless its text occurs only once.
 _NEAR = 20
-_MARKS = {"head": ("<< ", " >>"), "tail": ("[[ ", " ]]")}  # as ChemProt and SciERC are distributed
 _CHOICE_COLUMN = re.compile(r"(?:(?:choice|option|ending|op)_?([a-j]|\d+)|([a-j]))")
 
 
@@ -117,7 +117,7 @@ def _as_word(text: str) -> str:
 
 def _choice(record: Record, identifier: str) -> Choice:
     answer = record.get("answer")
-    choices, keys = _choices(record, answer)
+    choices, keys = given_choices(record, answer)
     if record.column("answer") in record.reading.mapped("choices"):
         # The right answer has a column of its own, so its place in the list must not give it away.
         choices.sort(key=lambda choice: digest([identifier, choice]))
@@ -128,7 +128,7 @@ def _choice(record: Record, identifier: str) -> Choice:
     return Choice(identifier, question, tuple(choices), index, context, group=record.optional("group"))
 
 
-def _choices(record: Record, answer: Any) -> tuple[list[str], list[str]]:
+def given_choices(record: Record, answer: Any) -> tuple[list[str], list[str]]:
     """The choices, and the keys by which the file calls them, if any."""
     given, keys = unpacked(record.get("choices", required=False)), []
     if given is None:
@@ -195,19 +195,18 @@ def given_labels(record: Record) -> tuple[str, ...]:
 
 
 def _labelled(record: Record, identifier: str) -> Labelled:
-    labels, text, group = given_labels(record), record.text("text"), record.optional("group")
-    if record.column("head") and record.column("tail"):
-        text = _with_arguments_marked(record, text)
-    if group is None and all(mark in text for marks in _MARKS.values() for mark in marks):
+    labels, text = given_labels(record), marked_text(record)
+    example = Labelled(identifier, text, labels, record.optional("text_pair"), group=record.optional("group"))
+    if example.group is None and example.is_relation:
         # The relations of one sentence stand or fall together.
-        group = digest(re.sub(r"<<|>>|\[\[|\]\]|\s", "", text))
-    return Labelled(identifier, text, labels, record.optional("text_pair"), group=group)
+        return replace(example, group=digest(re.sub(r"<<|>>|\[\[|\]\]|\s", "", text)))
+    return example
 
 
-def _with_arguments_marked(record: Record, text: str) -> str:
+def marked_text(record: Record) -> str:
     """A relation's `head` and `tail` are each `[start, end]` in characters, or text that occurs once."""
-    edges = []
-    for name, (opening, closing) in _MARKS.items():
+    text, edges = record.text("text"), []
+    for name, (opening, closing) in MARKS.items() if record.column("head") and record.column("tail") else ():
         span = unpacked(record.get(name))
         if isinstance(span, str) and len(found := list(re.finditer(_as_word(span), text))) == 1:
             span = list(found[0].span())
@@ -223,9 +222,25 @@ def _with_arguments_marked(record: Record, text: str) -> str:
     return text
 
 
+def given_passages(record: Record) -> tuple[str, ...]:
+    given = record.get("passages")
+    if len(record.reading.mapped("passages")) > 1:  # such as a title and a body
+        return (record.text("passages"),)
+    if isinstance(listed := unpacked(given), list) and all(isinstance(each, str) for each in listed):
+        return tuple(record.string("a passage", each) for each in listed if not is_blank(each))
+    return (record.string("the passage", given),)  # text may look like a list: "[1]"
+
+
+def _query(record: Record, identifier: str) -> Query:
+    if not (passages := tuple(dict.fromkeys(given_passages(record)))):
+        raise SublangError(f"{record.place}: this query has no passage. Give one, or remove the record.")
+    return Query(identifier, record.text("query"), passages, group=record.optional("group") or digest(passages[0]))
+
+
 BUILDERS: dict[Kind, Callable[[Record, str], Example]] = {
     "ner": _tagged,
     "qa": _question,
     "choice": _choice,
     "classify": _labelled,
+    "retrieve": _query,
 }

@@ -10,7 +10,7 @@ from sublang.eval.readers.reading import Reading
 from sublang.eval.readers.record import Record, is_blank
 from sublang.rows import Row, folded
 
-_MAIN_FIELD = {"ner": "words", "qa": "question", "choice": "question", "classify": "text"}
+_MAIN_FIELD = {"ner": "words", "qa": "question", "choice": "question", "classify": "text", "retrieve": "query"}
 
 
 def read_dataset(

@@ -16,7 +16,7 @@ def unnest(rows: Iterable[Row], kind: Kind, notes: Counter[str]) -> Iterator[Row
     """A flat row for each example. Rows in none of these layouts pass through."""
     for row in rows:
         values = row.values
-        if "paragraphs" in values and "question" not in values and kind == "qa":
+        if "paragraphs" in values and "question" not in values and kind in ("qa", "retrieve"):
             yield from _squad(row)
         elif values.keys() >= {"body", "type", "snippets"}:
             yield from _bioasq(row, kind, notes)
@@ -32,7 +32,7 @@ def unnest(rows: Iterable[Row], kind: Kind, notes: Counter[str]) -> Iterator[Row
 
 
 def _polar(identifier: Any, question: Any, context: Any, answer: Any, choices: tuple[str, ...]) -> dict[str, Any]:
-    """Readable as a choice, or as a pair to classify."""
+    """Readable as a choice, as a pair to classify, or as a query with its passages."""
     as_choice = {"question": question, "context": context, "choices": list(choices), "answer": answer}
     return {"id": identifier, **as_choice, "text": question, "text_pair": context, "label": answer}
 
@@ -52,10 +52,12 @@ def _bioasq(row: Row, kind: Kind, notes: Counter[str]) -> Iterator[Row]:
     values, answer = row.values, row.values.get("exact_answer")
     snippets = [str(as_object(each, row.place).get("text", "")) for each in _list(values, "snippets", row.place)]
     context = "\n".join(dict.fromkeys(snippet.strip() for snippet in snippets))
-    if values["type"] != ("factoid" if kind == "qa" else "yesno"):
+    if kind != "retrieve" and values["type"] != ("factoid" if kind == "qa" else "yesno"):
         notes[f"{values['type']}_questions_left_out"] += 1
     elif not context:
         notes["questions_without_snippets_left_out"] += 1
+    elif kind == "retrieve":
+        yield replace(row, content={"id": values.get("id"), "query": values["body"], "passages": snippets})
     elif kind != "qa":
         yield replace(row, content=_polar(values.get("id"), values["body"], context, answer, YES_NO_MAYBE[:2]))
     else:

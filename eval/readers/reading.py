@@ -27,9 +27,11 @@ ALIASES = {
     "head": ("head",),
     "tail": ("tail",),
     "label": ("label", "labels"),
+    "query": ("query", "question", "anchor"),
+    "passages": ("passages", "passage", "positive", "document", "context", "text", "answer"),
 }
 _KEYS = {**{name: (name,) for name in ALIASES}, "label": ("label", "labels"), "answers": ("answers", "answer")}
-_KEYS |= {"words": ("words", "tokens"), "tags": ("tags", "ner_tags")}
+_KEYS |= {"words": ("words", "tokens"), "tags": ("tags", "ner_tags"), "passages": ("passages", "passage")}
 
 
 class Reading(Section):

@@ -6,6 +6,7 @@ from sublang.finetune.tasks.choice import FixedChoice, MultipleChoice
 from sublang.finetune.tasks.classify import Classification, MultiLabel
 from sublang.finetune.tasks.ner import EntityRecognition
 from sublang.finetune.tasks.qa import QuestionAnswering
+from sublang.finetune.tasks.retrieve import Retrieval
 from sublang.finetune.tasks.task import Task
 
 TASKS: dict[Kind, type[Task]] = {
@@ -13,6 +14,7 @@ TASKS: dict[Kind, type[Task]] = {
     "qa": QuestionAnswering,
     "choice": MultipleChoice,
     "classify": Classification,
+    "retrieve": Retrieval,
 }
 
 

@@ -40,8 +40,12 @@ class MultipleChoice(Task):
         return torch.nn.functional.cross_entropy(padded, targets, reduction="sum")
 
     def decode(self, example: Choice, outputs: Outputs) -> int:
+        return int(self.chances(outputs).argmax())
+
+    def chances(self, outputs: Outputs) -> np.ndarray:
+        """Each choice's probability."""
         ((item, logits),) = outputs
-        return int(_by_choice(item, torch.from_numpy(logits)).argmax())
+        return _by_choice(item, torch.from_numpy(logits)).double().softmax(0).numpy()
 
 
 def _by_choice(item: Item, logits: torch.Tensor) -> torch.Tensor:

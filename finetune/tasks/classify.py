@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit, softmax
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from sublang.errors import SublangError
@@ -47,8 +48,15 @@ class Classification(Task):
         return cross_entropy(pooled, targets, self.weights, reduction="sum")
 
     def decode(self, example: Any, outputs: Outputs) -> Any:
+        return self.labels[self.chosen(self.chances(outputs))[0]]
+
+    def chances(self, outputs: Outputs) -> np.ndarray:
+        """Each label's probability."""
         ((_, logits),) = outputs
-        return self.labels[int(logits.mean(0).argmax())]
+        return softmax(logits.mean(0, dtype=np.float64))
+
+    def chosen(self, chances: np.ndarray) -> list[int]:
+        return [int(chances.argmax())]
 
 
 class MultiLabel(Classification):
@@ -66,6 +74,11 @@ class MultiLabel(Classification):
         return binary_cross_entropy_with_logits(pooled, targets.float(), pos_weight=self.weights, reduction="sum")
 
     def decode(self, example: Labelled, outputs: Outputs) -> list[str]:
-        """The labels whose probability is over a half."""
+        return [self.labels[index] for index in self.chosen(self.chances(outputs))]
+
+    def chances(self, outputs: Outputs) -> np.ndarray:
         ((_, logits),) = outputs
-        return [self.labels[index] for index in np.flatnonzero(logits.max(0) > 0)]
+        return expit(logits.max(0).astype(np.float64))
+
+    def chosen(self, chances: np.ndarray) -> list[int]:
+        return np.flatnonzero(chances > 0.5).tolist()

@@ -7,9 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 from sublang.encoder.batch import Row
 from sublang.eval.examples import Tagged
+from sublang.eval.tags import to_spans
 from sublang.finetune.tasks.task import Item, Outputs, Task, balanced
 from sublang.finetune.windows import windows
 
@@ -42,11 +44,23 @@ class EntityRecognition(Task):
         return torch.nn.functional.cross_entropy(logits, targets, self.weights, reduction="sum")
 
     def decode(self, example: Tagged, outputs: Outputs) -> list[str]:
-        """The likeliest tags that are valid IOB2 (Viterbi): an I follows only a B or an I of its type."""
         ((_, logits),) = outputs
+        return [self.labels[tag] for tag in self._path(logits)]
+
+    def entities(self, outputs: Outputs) -> list[tuple[int, int, str, float]]:
+        """Each one's first word, the word after it, its type, and the mean probability of its words' tags."""
+        ((_, logits),) = outputs
+        if not (path := self._path(logits)).any():
+            return []
+        chances = softmax(logits, axis=1)[np.arange(len(path)), path]
+        spans = to_spans([self.labels[tag] for tag in path])
+        return [(first, stop, kind, float(chances[first:stop].mean())) for first, stop, kind in spans]
+
+    def _path(self, logits: np.ndarray) -> np.ndarray:
+        """The likeliest tags that are valid IOB2 (Viterbi): an I follows only a B or an I of its type."""
         steps, likeliest = self._steps, logits.argmax(1)
         if not steps[np.r_[0, likeliest[:-1]], likeliest].any():
-            return [self.labels[tag] for tag in likeliest]
+            return likeliest
         best, trail = steps[0] + logits[0], []
         for word in logits[1:]:
             paths = best[:, None] + steps
@@ -55,7 +69,7 @@ class EntityRecognition(Task):
         tags = [int(best.argmax())]
         for came_from in reversed(trail):
             tags.append(came_from[tags[-1]])
-        return [self.labels[tag] for tag in reversed(tags)]
+        return np.array(tags[::-1])
 
     @cached_property
     def _steps(self) -> np.ndarray:

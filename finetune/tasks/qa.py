@@ -2,12 +2,14 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 from sublang.domains.recipe import Finetune
 from sublang.domains.vocabulary import Vocabulary
@@ -18,11 +20,29 @@ from sublang.finetune.tasks.task import Item, Outputs, Task
 from sublang.finetune.windows import windows
 
 
+@dataclass(frozen=True)
+class Candidate:
+    margin: float = -np.inf  # over its own window's "no answer"
+    start: int = 0  # in characters of the context
+    end: int = 0
+    chance: float = 0.0  # of its start, times that of its end, within its window
+
+    def text(self, example: Question) -> str:
+        return example.context[self.start : self.end].strip()
+
+
 class QuestionAnswering(Task):
     head = "span"
 
-    def __init__(self, train: Sequence[Question], scoring: Scoring, vocabulary: Vocabulary, max_length: int) -> None:
-        super().__init__(train, scoring, vocabulary, max_length)
+    def __init__(
+        self,
+        train: Sequence[Question],
+        scoring: Scoring,
+        vocabulary: Vocabulary,
+        max_length: int,
+        labels: Sequence[str] = (),
+    ) -> None:
+        super().__init__(train, scoring, vocabulary, max_length, labels)
         # The margin over "no answer" that a span needs. Where training always has an answer, any will do.
         self.threshold = 0.0 if any(not example.answers for example in train) else None
         # No prediction is longer than the longest training answer, in characters.
@@ -76,11 +96,11 @@ class QuestionAnswering(Task):
         """The threshold that scores best on these examples; of equals, the one nearest to zero."""
         if self.threshold is None:
             return self
-        spans, metric = list(map(self._best_span, examples, outputs)), self.scoring.metric
-        margins = np.array([margin for margin, _ in spans])
+        spans, metric = list(map(self.best_span, outputs)), self.scoring.metric
+        margins = np.array([span.margin for span in spans])
         gains = [
-            answer_scores(example, text)[metric] - answer_scores(example, "")[metric]
-            for example, (_, text) in zip(examples, spans, strict=True)
+            answer_scores(example, span.text(example))[metric] - answer_scores(example, "")[metric]
+            for example, span in zip(examples, spans, strict=True)
         ]
         known = np.unique(np.append(margins[np.isfinite(margins)], 0))
         cuts = np.array(sorted([0, known[0] - 1, *(known[1:] + known[:-1]) / 2, known[-1] + 1], key=abs))
@@ -93,13 +113,18 @@ class QuestionAnswering(Task):
     def decoding(self) -> dict[str, Any]:
         return {"longest_answer": self.longest, "no_answer_threshold": self.threshold}
 
-    def decode(self, example: Question, outputs: Outputs) -> str:
-        margin, text = self._best_span(example, outputs)
-        return text if self.threshold is None or margin > self.threshold else ""
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        self.longest, self.threshold = stored["longest_answer"], stored["no_answer_threshold"]
 
-    def _best_span(self, example: Question, outputs: Outputs) -> tuple[float, str]:
-        """The span that beats its own window's "no answer" by the most, and that margin."""
-        best, text = -np.inf, ""
+    def decode(self, example: Question, outputs: Outputs) -> str:
+        return span.text(example) if self.accepts(span := self.best_span(outputs)) else ""
+
+    def accepts(self, span: Candidate) -> bool:
+        return self.threshold is None or span.margin > self.threshold
+
+    def best_span(self, outputs: Outputs) -> Candidate:
+        """The one with the widest margin."""
+        best = Candidate()
         for item, logits in outputs:
             if item.spans is None or not len(item.spans):
                 continue
@@ -107,9 +132,10 @@ class QuestionAnswering(Task):
             allowed = np.triu(rights[None] - lefts[:, None] <= self.longest) | np.eye(len(starts), dtype=bool)
             margins = np.where(allowed, starts[:, None] + ends[None], -np.inf)
             first, last = np.unravel_index(margins.argmax(), margins.shape)
-            if margins[first, last] > best:
-                best, text = margins[first, last], example.context[lefts[first] : rights[last]].strip()
-        return float(best), text
+            if (margin := float(margins[first, last])) > best.margin:
+                chance = float(softmax(logits, axis=0)[[first + 1, last + 1], [0, 1]].prod())
+                best = Candidate(margin, int(lefts[first]), int(rights[last]), chance)
+        return best
 
 
 def _answer_tokens(example: Question, spans: np.ndarray) -> list[tuple[int, int]]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -13,7 +13,10 @@ from sublang.domains.recipe import Finetune
 from sublang.domains.vocabulary import Vocabulary
 from sublang.encoder.batch import Row
 from sublang.encoder.load import Head
+from sublang.eval.layout import Layout
 from sublang.eval.metrics import Scoring
+
+DEFAULT_WINDOW = 512
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ Outputs = Sequence[tuple[Item, np.ndarray]]  # one example's items, each with it
 
 class Task(ABC):
     head: ClassVar[Head]
+    couples_batch: ClassVar[bool] = False  # whether an item's loss depends on the others in its batch
 
     def __init__(
         self,
@@ -53,6 +57,7 @@ class Task(ABC):
         self.labels = list(labels) or self.find_labels(train)
         self.label_ids = {label: index for index, label in enumerate(self.labels)}
         self.weights: torch.Tensor | None = None  # of the classes, in the loss
+        self.layout = Layout.of(train)
 
     @abstractmethod
     def find_labels(self, train: Sequence[Any]) -> list[str]:
@@ -69,6 +74,13 @@ class Task(ABC):
     @abstractmethod
     def decode(self, example: Any, outputs: Outputs) -> Any:
         """One example's prediction."""
+
+    def decode_all(self, examples: Sequence[Any], outputs: Sequence[Outputs]) -> list[Any]:
+        """A whole split's predictions."""
+        return list(map(self.decode, examples, outputs))
+
+    def configure(self, settings: Finetune) -> None:  # noqa: B027 - most tasks have no settings
+        """Take the settings that decide how examples are encoded."""
 
     def class_weights(self, targets: np.ndarray) -> np.ndarray | None:
         """Weights under which every class counts alike, if the task has classes."""
@@ -87,8 +99,11 @@ class Task(ABC):
         return self
 
     def decoding(self) -> dict[str, Any]:
-        """What `decode` needs, beside the labels."""
+        """What a saved model needs, beside the labels."""
         return {}
+
+    def restore(self, stored: Mapping[str, Any]) -> None:  # noqa: B027 - most tasks store nothing
+        """Take back what `decoding` gave."""
 
 
 def balanced(targets: np.ndarray, classes: int) -> np.ndarray:

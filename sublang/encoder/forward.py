@@ -1,15 +1,17 @@
 """A stock transformers model with its head, evaluated only where the output is read."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
 from sublang import console
-from sublang.encoder.batch import Batch, padded, places
+from sublang.encoder.batch import Batch, counting, on_device, padded, places
 from sublang.encoder.dropout import replace_dropout
 from sublang.encoder.families import FAMILIES, Layer
 
@@ -22,8 +24,13 @@ def has_fast_path(config: Any) -> bool:
     )
 
 
+def has_head(model: Any) -> bool:
+    return model.base_model is not model
+
+
 class Encoder(nn.Module):
     """Maps a `Batch` to logits, [reads, outputs]. For a head over whole sequences, read position 0 of each row.
+    A model with no head is read so too, and gives the direction of each row's mean hidden state.
 
     With `recompute`, a layer's activations are computed again in the backward pass instead of being kept.
     """
@@ -32,7 +39,6 @@ class Encoder(nn.Module):
         super().__init__()
         self.model, self.recompute = model, recompute
         self.fast = has_fast_path(model.config)
-        self._pads_left = model.config.model_type == "xlnet"  # it classifies a text by the last column
         if self.fast:
             replace_dropout(model)
         elif recompute and model.supports_gradient_checkpointing:
@@ -41,6 +47,8 @@ class Encoder(nn.Module):
             console.warn(f"{model.config.model_type} has no activation checkpointing, so it trains without.")
 
     def forward(self, batch: Batch) -> torch.Tensor:
+        if not has_head(self.model):
+            return self._pooled(batch)
         return self._packed(batch) if self.fast else self._padded(batch)
 
     def hidden(self, batch: Batch) -> torch.Tensor:
@@ -48,7 +56,14 @@ class Encoder(nn.Module):
         body = self.model.base_model
         if self.fast:
             return FAMILIES[self.model.config.model_type](body, batch, self._run_layer)
-        return self._at_reads(body(**self._inputs(batch)).last_hidden_state, batch)
+        return at_reads(body.config, body(**stock_inputs(body.config, batch)).last_hidden_state, batch)
+
+    def _pooled(self, batch: Batch) -> torch.Tensor:
+        lengths, device = batch.lengths, batch.ids.device
+        every = torch.arange(len(batch.ids), device=device)
+        hidden = self.hidden(replace(batch, read=every, read_counts=lengths, read_positions=counting(lengths))).float()
+        rows = on_device(np.repeat(np.arange(len(lengths)), lengths), device)
+        return nn.functional.normalize(hidden.new_zeros(len(lengths), hidden.shape[1]).index_add(0, rows, hidden))
 
     def _run_layer(self, layer: Layer, hidden: torch.Tensor) -> torch.Tensor:
         # Reentrant, because the other kind checks the shapes of weights that ZeRO-3 has let go by then.
@@ -63,25 +78,33 @@ class Encoder(nn.Module):
         head = copy.copy(self.model)
         head._modules = {**self.model._modules, self.model.base_model_prefix: _Given(getattr(body, "pooler", None))}
         present = torch.ones(hidden.shape[:2], dtype=torch.bool, device=hidden.device)
-        return _logits(head.forward(inputs_embeds=hidden, attention_mask=present)).flatten(1)
+        return logits_of(head.forward(inputs_embeds=hidden, attention_mask=present)).flatten(1)
 
     def _padded(self, batch: Batch) -> torch.Tensor:
-        logits = _logits(self.model(**self._inputs(batch)))
-        return logits if logits.ndim == 2 else self._at_reads(logits, batch)
+        logits = logits_of(self.model(**stock_inputs(self.model.config, batch)))
+        return logits if logits.ndim == 2 else at_reads(self.model.config, logits, batch)
 
-    def _inputs(self, batch: Batch) -> dict[str, torch.Tensor]:
-        config = self.model.config
-        inputs = {
-            "input_ids": padded(batch, batch.ids, config.pad_token_id or 0, self._pads_left),
-            "attention_mask": padded(batch, torch.ones_like(batch.ids), 0, self._pads_left),
-        }
-        if getattr(config, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = padded(batch, batch.types, 0, self._pads_left)
-        return inputs
 
-    def _at_reads(self, values: torch.Tensor, batch: Batch) -> torch.Tensor:
-        rows, columns = places(batch, self._pads_left)
-        return values[rows[batch.read], columns[batch.read]]
+def stock_inputs(config: Any, batch: Batch) -> dict[str, torch.Tensor]:
+    """Each [rows, longest]."""
+    left = _pads_left(config)
+    inputs = {
+        "input_ids": padded(batch, batch.ids, config.pad_token_id or 0, left),
+        "attention_mask": padded(batch, torch.ones_like(batch.ids), 0, left),
+    }
+    if getattr(config, "type_vocab_size", 0) > 1:
+        inputs["token_type_ids"] = padded(batch, batch.types, 0, left)
+    return inputs
+
+
+def at_reads(config: Any, values: torch.Tensor, batch: Batch) -> torch.Tensor:
+    """[rows, longest, outputs] as [reads, outputs]."""
+    rows, columns = places(batch, _pads_left(config))
+    return values[rows[batch.read], columns[batch.read]]
+
+
+def _pads_left(config: Any) -> bool:
+    return config.model_type == "xlnet"  # it classifies a text by the last column
 
 
 class _Given(nn.Module):
@@ -94,5 +117,5 @@ class _Given(nn.Module):
         return BaseModelOutputWithPoolingAndCrossAttentions(last_hidden_state=inputs_embeds, pooler_output=pooled)
 
 
-def _logits(output: Any) -> torch.Tensor:
+def logits_of(output: Any) -> torch.Tensor:
     return output.logits if "logits" in output else torch.stack([output.start_logits, output.end_logits], dim=-1)

@@ -12,7 +12,7 @@ from sublang import console
 from sublang.errors import SublangError, first_line
 from sublang.models import ModelFiles
 
-Head = Literal["mlm", "token", "span", "sequence", "causal", "discriminator"]
+Head = Literal["mlm", "token", "span", "sequence", "causal", "discriminator", "embedding"]
 _HEADS = {
     "mlm": ("AutoModelForMaskedLM", "MODEL_FOR_MASKED_LM_MAPPING", "masked language modelling"),
     "token": ("AutoModelForTokenClassification", "MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING", "NER"),
@@ -20,6 +20,7 @@ _HEADS = {
     "sequence": ("AutoModelForSequenceClassification", "MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING", "classification"),
     "causal": ("AutoModelForCausalLM", "MODEL_FOR_CAUSAL_LM_MAPPING", "predicting tokens in an order"),
     "discriminator": ("AutoModelForPreTraining", "MODEL_FOR_PRETRAINING_MAPPING", "replaced-token detection"),
+    "embedding": ("AutoModel", "MODEL_MAPPING", "embeddings"),
 }
 
 
@@ -59,6 +60,8 @@ def load_config(files: ModelFiles, head: Head | None = None) -> Any:
         ) from None
     if head:
         check_head(config, head, files.name)
+    if head == "embedding" and config.is_encoder_decoder:
+        raise SublangError(f"model: {files.name} has a decoder too. For embeddings, use an encoder such as BERT.")
     return config
 
 
@@ -122,5 +125,9 @@ def load_model(
     return Loaded(model, new, frozenset(report["unexpected_keys"]))
 
 
+def in_head(name: str, model: Any) -> bool:
+    return model.base_model is not model and not name.startswith(f"{model.base_model_prefix}.")
+
+
 def _in_body(name: str, model: Any) -> bool:
-    return name.startswith(f"{model.base_model_prefix}.") and ".pooler." not in name
+    return not in_head(name, model) and "pooler" not in name.split(".")

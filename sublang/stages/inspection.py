@@ -61,6 +61,8 @@ def summarise_records(records: Iterable[dict[str, Any]], kind: str) -> dict[str,
             totals[record["split"]] += 1
         if kind == "corpus":
             totals.update(characters=len(record["text"]), empty=not record["text"].strip())
+        elif "passages" in record:
+            totals["passages"] += len(record["passages"])
         elif "answers" in record:
             totals["unanswerable"] += not record["answers"]
         elif "words" in record:

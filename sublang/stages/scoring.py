@@ -142,8 +142,8 @@ class _Trials:
         if stage.finished:
             console.note(f"{stage.name}: reused")
         else:
-            from sublang.finetune.export import save_task_model
             from sublang.finetune.loop import finetune
+            from sublang.finetune.saved import save_task_model
 
             data, rate = self.prepared, stage.settings["finetune"]["learning_rate"]
             outcome = finetune(data, self.protocol.settings, rate, stage.settings["seed"], stage.name, mirror)

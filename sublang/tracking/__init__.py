@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -83,12 +83,24 @@ def check_store(uri: str) -> str:
     return without_secrets(f"{uri} answers", uri)
 
 
+def connect(uri: str, experiment: str, client: Any = None) -> tuple[Any, str]:
+    """A client, and the experiment's id. A SQLite store is created if need be, with its artifacts beside it."""
+    database = Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+    if database:
+        database.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{database}.lock") if database else nullcontext():  # jobs that create the schema at once collide
+        client = client or _mlflow().MlflowClient(uri)
+        if found := client.get_experiment_by_name(experiment):
+            return client, found.experiment_id
+        return client, client.create_experiment(experiment, database and (database.parent / "mlartifacts").as_uri())
+
+
 class Tracker:
     """A command's connection to the store. `folder` is the id of the run folder, which the caller has claimed."""
 
     def __init__(self, uri: str, experiment: str, folder: str = "") -> None:
-        mlflow = _mlflow()  # here, because DeepSpeed imports it too, and two threads must not do so at once
-        self.entities, self._make_client = mlflow.entities, partial(mlflow.MlflowClient, uri)
+        # Here, because DeepSpeed imports it too, and two threads must not do so at once.
+        self.entities = _mlflow().entities
         self._uri, self._experiment, self.folder = uri, experiment, folder
         self.client: Any = None
         self.experiment_id = ""
@@ -98,19 +110,7 @@ class Tracker:
         self.outbox.put(self._read_earlier)
 
     def _connect(self) -> None:
-        if not self._uri.startswith(SQLITE):
-            return self._find_experiment(None)
-        database = Path(self._uri.removeprefix(SQLITE))
-        database.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{database}.lock"):  # jobs that create the schema at once collide
-            self._find_experiment((database.parent / "mlartifacts").as_uri())
-
-    def _find_experiment(self, artifacts: str | None) -> None:
-        self.client = self.client or self._make_client()
-        found = self.client.get_experiment_by_name(self._experiment)
-        self.experiment_id = (
-            found.experiment_id if found else self.client.create_experiment(self._experiment, artifacts)
-        )
+        self.client, self.experiment_id = connect(self._uri, self._experiment, self.client)
 
     def _read_earlier(self) -> None:
         self._connect()

@@ -92,7 +92,7 @@ def test_shipped_files_are_complete_and_pinned_as_the_manifest_says(data):
 
 def test_every_domain_has_each_kind_and_suites_expand():
     kinds = {(each.domain, each.kind.replace("choice", "qa")) for each in shipped_benchmarks() if each.download}
-    assert kinds == {(d, k) for d in ("scientific", "medical", "legal") for k in ("ner", "qa", "classify")}
+    assert kinds >= {(d, k) for d in ("scientific", "medical", "legal") for k in ("ner", "qa", "classify")}
     assert [len(load_benchmarks([suite])) for suite in ("lexglue", "general")] == [7, 10]
 
 

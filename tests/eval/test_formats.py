@@ -98,7 +98,7 @@ def test_standoff_loses_no_character_and_counts_every_entity(text, places):
 
 def test_abbreviations_and_citations_end_no_sentence():
     text = "See 42 U.S.C. § 1983 and Roe v. Wade, e.g. Fig. A. It held. Smith et al. Found none."
-    assert [text[at:].split()[0] for at in sentence_starts(text)] == ["Smith"]
+    assert [text[at:].split()[0] for at in sentence_starts(text)] == ["It", "Smith"]
 
 
 def test_workbooks_and_archives(read, tmp_path):

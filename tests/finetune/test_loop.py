@@ -14,8 +14,9 @@ from sublang.finetune.preparation import prepare
 from sublang.models import find_model
 
 FILLERS, SIGNS = ["the", "of", "and", "is", "with"], ("pain", "fever")
+KINDS = ("ner", "qa", "choice", "classify")
 TASKS = {
-    **{kind: Scoring(kind, METRICS[kind][0]) for kind in METRICS},
+    **{kind: Scoring(kind, METRICS[kind][0]) for kind in KINDS},
     "unanswerable": Scoring("qa", "f1"),
     "fixed choice": Scoring("choice", "accuracy", choices=SIGNS),
     "multi-label": Scoring("classify", "micro_f1", multilabel=True),
@@ -26,7 +27,12 @@ def made_up(task, count, seed):
     """Filler words with "pain" or "fever" somewhere among them, which is all there is to learn."""
     random, examples = np.random.default_rng(seed), []
     for number in range(count):
-        words, at, which, name = list(random.choice(FILLERS, 20)), random.integers(20), random.integers(2), str(number)
+        words, at, which, name = (
+            list(random.choice(FILLERS, 20)),
+            random.integers(20),
+            int(random.integers(2)),
+            str(number),
+        )
         words[at] = sign = SIGNS[which]
         text, tags = " ".join(words), tuple(f"B-{sign}" if word == sign else "O" for word in words)
         answers = (Answer(sign, text.index(sign)),)
@@ -61,7 +67,7 @@ def flipped(examples):
 
 
 @pytest.mark.parametrize(
-    ("family", "task"), [*(("bert", task) for task in TASKS), *(("albert", kind) for kind in METRICS)]
+    ("family", "task"), [*(("bert", task) for task in TASKS), *(("albert", kind) for kind in KINDS)]
 )
 def test_each_task_is_learnt_through_windows(model_of, family, task):
     splits = splits_of(task)

@@ -1,0 +1,105 @@
+"""A fine-tuned model as a standard Hugging Face folder, with what sublang needs to feed it and to read its outputs."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+import torch
+
+from sublang.artifacts import digest, fingerprint, read_json, write_json
+from sublang.domains.vocabulary import Vocabulary, load_tokenizer
+from sublang.encoder.device import pick_device, pick_precision
+from sublang.encoder.forward import Encoder
+from sublang.encoder.load import load_config, load_model, quietly
+from sublang.encoder.portable import ONNX_FILE, OnnxEncoder
+from sublang.errors import SublangError, suggest
+from sublang.eval.layout import Layout, Unit
+from sublang.eval.metrics import METRICS, Scoring
+from sublang.finetune.predict import Runner
+from sublang.finetune.tasks import task_class
+from sublang.finetune.tasks.task import DEFAULT_WINDOW, Task
+from sublang.models import ModelFiles, find_model
+
+TASK_FILE, TASK_FORMAT = "sublang.json", 1
+
+
+@dataclass(frozen=True)
+class TaskModel:
+    files: ModelFiles
+    task: Task
+    runner: Runner
+
+
+def save_task_model(model: Any, task: Task, base: ModelFiles, folder: Path) -> None:
+    if task.head == "sequence":
+        model.config.problem_type = (
+            "multi_label_classification"
+            if task.scoring.multilabel
+            else "single_label_classification"
+            if len(task.labels) > 1
+            else "regression"  # transformers then gives a choice's score as it is
+        )
+    with quietly():
+        model.save_pretrained(folder)
+    load_tokenizer(base.folder, base.lowercase).save_pretrained(folder)
+    save_task(task, folder)
+
+
+def save_task(task: Task, folder: Path) -> None:
+    scoring = task.scoring
+    about = {"kind": scoring.kind, "multilabel": scoring.multilabel, "choices": scoring.choices, "labels": task.labels}
+    reading = {"max_length": task.max_length, "layout": asdict(task.layout), **task.decoding()}
+    write_json(folder / TASK_FILE, {"format": TASK_FORMAT, **about, **reading})
+
+
+def locate_model(name: str) -> ModelFiles:
+    """As `find_model`, but a run folder stands for its model/, and an ONNX export needs no other weights."""
+    if (Path(name) / "run.json").is_file() and (Path(name) / "model").is_dir():
+        name = str(Path(name) / "model")
+    if not (Path(name) / ONNX_FILE).is_file():
+        return find_model(name)
+    files = find_model(name, weights=False)
+    return replace(files, fingerprint=digest([files.fingerprint, fingerprint([files.folder / ONNX_FILE])]))
+
+
+def load_task(files: ModelFiles, embedding: bool = False) -> Task:
+    """With `embedding`, any encoder will do, and one that was not trained for it has its hidden states averaged."""
+    path = files.folder / TASK_FILE
+    about = read_json(path, TASK_FORMAT) if path.is_file() else {}
+    if embedding and about.get("kind") != "retrieve":
+        if (files.folder / ONNX_FILE).is_file():
+            raise SublangError(f"{files.name}: this ONNX file gives no embeddings. Give the model that it came from.")
+        about = {"kind": "retrieve", "max_length": min(DEFAULT_WINDOW, files.max_length or DEFAULT_WINDOW)}
+    if not about:
+        raise SublangError(f"{files.name}: it has no {TASK_FILE}. Give the model/ folder of `sublang finetune`.")
+    vocabulary = Vocabulary.load(files.folder)
+    try:
+        kind, choices = about["kind"], about.get("choices")
+        scoring = Scoring(kind, METRICS[kind][0], about.get("multilabel", False), choices=choices and tuple(choices))
+        labels = () if kind == "retrieve" else about["labels"]
+        task = task_class(scoring)((), scoring, vocabulary, about["max_length"], labels)
+        task.layout = Layout(**about.get("layout", {"unit": "sentence"} if kind == "ner" else {}))
+        task.restore(about)
+    except (KeyError, TypeError):
+        raise SublangError(f"{path}: damaged. Restore it, or fine-tune again.") from None
+    return task
+
+
+def open_model(files: ModelFiles, task: Task, precision: str = "auto") -> TaskModel:
+    if (files.folder / ONNX_FILE).is_file():
+        exported = OnnxEncoder(files.folder / ONNX_FILE, load_config(files))
+        return TaskModel(files, task, Runner(exported, torch.device("cpu"), "fp32"))
+    model, device = load_model(files, task.head, task.vocabulary.size, task.labels).model, pick_device()
+    runner = Runner(Encoder(model.to(device)), device, pick_precision(precision, device, "--precision"))
+    return TaskModel(files, task, runner)
+
+
+def open_named(name: str, unit: Any = None, embedding: bool = False, instruction: str | None = None) -> TaskModel:
+    """`unit` and `instruction` override those that it was trained with."""
+    if unit not in (None, *get_args(Unit)):
+        raise SublangError(f'segment: "{unit}" is not one. {suggest(str(unit), get_args(Unit))}')
+    task = load_task(files := locate_model(name), embedding)
+    task.layout = replace(task.layout, unit=unit or task.layout.unit)
+    if instruction is not None:
+        task.restore({"instruction": instruction})
+    return open_model(files, task)

@@ -1,0 +1,64 @@
+"""A task model in torch, in ONNX and in ONNX with int8: its test score, and real tokens a second on the CPU.
+
+Each side is timed on the same test examples, already tokenised, from token ids to logits.
+"""
+
+import argparse
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from turns import Turn, alternate, hardware, show
+
+from sublang.eval.benchmark import load_benchmark
+from sublang.eval.metrics import official_score
+from sublang.eval.splits import read_splits, sample
+
+
+def run_side(model: str, examples: Sequence[Any], turn: Turn) -> None:
+    from sublang.finetune.predict import run_items
+    from sublang.finetune.saved import open_named
+
+    opened = open_named(model)
+    items = opened.task.encode(examples, Counter())
+    while True:
+        run_items(opened.runner, items, len(examples), lambda _: None)
+        turn(sum(item.tokens for item in items))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="the folder of `sublang finetune`")
+    parser.add_argument("benchmark", help="the one that it was trained on")
+    parser.add_argument("--examples", type=int, default=250, help="in a timed turn")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    from sublang.exporting import export
+    from sublang.finetune.predict import run_items
+    from sublang.finetune.saved import open_named
+
+    print(hardware())
+    splits = read_splits(load_benchmark(options.benchmark))
+    with tempfile.TemporaryDirectory() as scratch:
+        models = {name: str(Path(scratch, name)) for name in ("int8", "onnx")}
+        for name, folder in models.items():
+            export(options.model, "onnx", Path(folder), int8=name == "int8")
+        models["torch"] = options.model
+        for name, folder in models.items():
+            opened, test = open_named(folder), splits.test
+            outputs = run_items(opened.runner, opened.task.encode(test, Counter()), len(test), lambda _: None)
+            score = official_score(splits.scoring, test, opened.task.decode_all(test, outputs))
+            size = sum(path.stat().st_size for path in opened.files.folder.glob("model.*")) / 1e6
+            print(f"{name}: {splits.scoring.metric} {score:.2f}, {size:.0f} MB")
+        timed = sample(splits.test, options.examples)
+        sides = {name: partial(run_side, folder, timed) for name, folder in models.items()}
+        show(options.benchmark, alternate(sides, options.rounds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,10 @@
+"""Libraries that only some commands need."""
+
+from importlib.util import find_spec
+
+from sublang.errors import SublangError
+
+
+def need(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise SublangError(f"{missing[0]} is not installed. In sublang's folder, run: pip install '.[{extra}]'")

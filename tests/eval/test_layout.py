@@ -1,0 +1,75 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sublang.eval.benchmark import load_benchmark
+from sublang.eval.examples import Labelled, Tagged
+from sublang.eval.layout import Layout
+from sublang.eval.segmentation import sentences
+from sublang.eval.splits import read_splits
+
+PIECES = ["Inc", "The", "a", "7", "é", *".,-(", " ", " ", "\n", "\r\n", "\u00a0", ". "]
+LAYOUTS = st.builds(
+    Layout,
+    st.sampled_from(["sentence", "paragraph", "passage", "document"]),
+    st.integers(0, 20),
+    st.integers(0, 40),
+    st.lists(st.sampled_from(["a-a", "a.a", "9,9", "a."])),
+)
+
+
+@given(LAYOUTS, st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
+def test_segments_and_words_hold_every_character_once(layout, text):
+    segments = layout.segments(text)
+    assert all(earlier[1] <= later[0] for earlier, later in pairwise(segments))
+    words = [word for start, stop in segments for word, *_ in layout.words(text[start:stop])]
+    assert "".join(words) == "".join(text.split())
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["See Smith v. Mut. Life Ins. Co., 12 Cal. App. 4th 1 (S.D.N.Y. 1999).", "Fed. R. Civ. P. 12 applies."],
+        ["See Doe v. The Times, Mass. Gen. Laws ch. 93A, and 42 U.S.C. § 1983.", "It failed."],
+        ["Lee et al. (2019) gave 2.5 mg i.v. to E. coli (Fig. S2).", "We saw a mass.", "Biopsy followed."],
+        ["They lacked vitamin D.", "The others did not.", "A heading", "and its text"],
+    ],
+)
+def test_abbreviations_and_citations_end_no_sentence(parts):
+    text = " ".join(parts).replace("heading ", "heading\r\n\r\n")
+    assert [text[start:stop] for start, stop in sentences(text)] == parts
+
+
+@pytest.mark.parametrize(
+    "training",
+    [
+        "Acme Inc. paid 1,000 for IL-2 -LRB- new -RRB- , or more .",
+        "Acme Inc . paid 1 , 000 for IL - 2 ( new ) , or more .",
+    ],
+)
+def test_words_are_cut_as_in_training(training):
+    layout = Layout.of([Tagged("", words := tuple(training.split()), ("O",) * len(words))])
+    assert [word for word, *_ in layout.words("Acme Inc. paid 1,000 for IL-2 (new), or more.")] == list(words)
+
+
+def test_a_model_of_paragraphs_gets_passages_of_their_length():
+    layout = Layout.of([Labelled("", paragraph := "It is one. It is two. It is three.", ("a",))])
+    text = f"A title\n\n{paragraph}\n\n{paragraph} {paragraph}"
+    assert [text[a:b] for a, b in layout.segments(text)] == [f"A title\n\n{paragraph}", paragraph, paragraph]
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "reads", "hyphens"),
+    [
+        ("ncbi_disease", "sentence", "text", False),
+        ("scierc_ner", "sentence", "text", True),
+        ("chemprot", "sentence", "relation", False),
+        ("hoc", "passage", "text", False),
+        ("policyqa_dev", "passage", "text", False),
+    ],
+)
+def test_real_benchmarks_are_recognised(data, name, unit, reads, hyphens):
+    layout = Layout.of(read_splits(load_benchmark(name)).train)
+    assert (layout.unit, layout.reads, "a-a" in layout.joins) == (unit, reads, hyphens)
