@@ -152,6 +152,7 @@ class Evaluation(Section):
 class Sweep(Section):
     equal: Literal["tokens", "flops"] = Field("tokens", description="What every variant gets as much of as the first.")
     variants: dict[str, dict[str, Any]] = Field({}, description="By name, the keys that each variant changes.")
+    contrasts: dict[str, str] = Field({}, description="Variants to compare with another too: `{adapted: control}`.")
 
 
 class Recipe(Section):

@@ -133,6 +133,7 @@ class Finetune(Section):
     train_size: int | None = Field(None, gt=0, description="Train on a fixed sample of this many examples.")
     dev_size: int | None = Field(None, gt=0, description="Select on a fixed sample of this many dev examples.")
     test_size: int | None = Field(None, gt=0, description="Score a fixed sample. The scores are marked as such.")
+    dev_only: bool | None = Field(None, description="While you tune: score dev, and leave the test set unseen.")
 
     @field_validator("learning_rate", mode="before")
     @classmethod

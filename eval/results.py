@@ -1,6 +1,6 @@
 """results.json: every model's scores on every benchmark, and how each compares with the baseline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from statistics import fmean
 from typing import Any
@@ -15,9 +15,8 @@ RESULTS_FORMAT = 1
 
 def summarise(contests: Sequence[Contest], own_text: bool = False) -> dict[str, Any]:
     """Without `own_text`, it holds neither text nor ids from a user's benchmark."""
-    comparisons = [comparison for contest in contests for comparison in _comparisons(contest)]
-    for comparison, p in zip(comparisons, holm([each["p"] for each in comparisons]), strict=True):
-        comparison.update(p=p, verdict=verdict(comparison["difference"], p))
+    models = list(contests[0].entrants) if contests else []
+    comparisons = judge(contests, {model: models[0] for model in models[1:]})
     rows, benchmarks = [], {}
     for contest in contests:
         fresh, quoted = evidence.unseen_in_training(contest.splits), own_text or contest.benchmark.is_public
@@ -48,11 +47,13 @@ def _caveats(contest: Contest) -> Iterator[str]:
     benchmark, splits, whole = contest.benchmark, contest.splits, contest.whole
     if benchmark.caveat:
         yield benchmark.caveat
-    if benchmark.test_share:
+    if splits.on_dev:
+        yield "scored on dev, on which its epochs were also chosen, and not on the test set."
+    elif benchmark.test_share:
         yield "its test set is a fixed sample of its documents, so scores are not comparable with published ones."
     if len(splits.train) < whole["train"]:
         yield f"trained on {len(splits.train):,} of {whole['train']:,} examples."
-    if len(splits.test) < whole["test"]:
+    if len(splits.test) < whole["test"] and not splits.on_dev:
         yield f"scored on a subset, {len(splits.test):,} of {whole['test']:,} test examples."
 
 
@@ -85,15 +86,23 @@ def _row(contest: Contest, model: str, fresh: Sequence[int], quoted: bool) -> di
     }
 
 
-def _comparisons(contest: Contest) -> list[dict[str, Any]]:
-    scoring, test, (baseline, *others) = contest.splits.scoring, contest.splits.test, contest.entrants
+def judge(contests: Sequence[Contest], baselines: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Each model against its baseline on each benchmark. The verdicts are corrected for all of these together."""
+    comparisons = [comparison for contest in contests for comparison in _comparisons(contest, baselines)]
+    for comparison, p in zip(comparisons, holm([each["p"] for each in comparisons]), strict=True):
+        comparison.update(p=p, verdict=verdict(comparison["difference"], p))
+    return comparisons
+
+
+def _comparisons(contest: Contest, baselines: Mapping[str, str]) -> list[dict[str, Any]]:
+    scoring, test = contest.splits.scoring, contest.splits.test
     tallies = {
-        model: [tally(scoring, test, trial.predictions) for trial in entrant.trials]
-        for model, entrant in contest.entrants.items()
+        model: [tally(scoring, test, trial.predictions) for trial in contest.entrants[model].trials]
+        for model in {*baselines, *baselines.values()}
     }
     documents = [example.document for example in test]
     return [
         {"baseline": baseline, "model": model, "benchmark": contest.benchmark.name}
         | asdict(compare(scoring.metric, tallies[baseline], tallies[model], documents))
-        for model in others
+        for model, baseline in baselines.items()
     ]

@@ -30,13 +30,16 @@ class Splits:
     test: Sequence[Any]
     scoring: Scoring
     notes: dict[str, int] = field(default_factory=dict)  # what reading repaired or left out
+    on_dev: bool = False  # whether dev stands in for the test set
 
     @property
     def by_name(self) -> dict[str, Sequence[Any]]:
         return {"train": self.train, "dev": self.dev, "test": self.test}
 
-    def sampled(self, train: int | None, dev: int | None, test: int | None) -> "Splits":
-        return replace(self, train=sample(self.train, train), dev=sample(self.dev, dev), test=sample(self.test, test))
+    def sampled(self, train: int | None, dev: int | None, test: int | None, on_dev: bool | None = None) -> "Splits":
+        chosen = sample(self.dev, dev)
+        scored = chosen if on_dev else sample(self.test, test)
+        return replace(self, train=sample(self.train, train), dev=chosen, test=scored, on_dev=bool(on_dev))
 
 
 def read_splits(benchmark: Benchmark) -> Splits:

@@ -38,12 +38,26 @@ def main_table(results: Results) -> Table:
         return Table(columns, [opening(name) for name in results["benchmarks"]])
     rows, named = [], len(models) > 2
     for each in results["comparisons"]:
-        interval = "n/a" if each["low"] is None else f"{each['low']:+.1f} to {each['high']:+.1f}"
-        own = [spread(by_name[each["model"], each["benchmark"]]), f"{each['difference']:+.1f}", interval]
-        rows.append([*opening(each["benchmark"]), *[each["model"]] * named, *own, each["verdict"]])
+        score = spread(by_name[each["model"], each["benchmark"]])
+        rows.append([*opening(each["benchmark"]), *[each["model"]] * named, score, *_judged(each)])
     return Table(
         [*columns, *(["model", "score"] if named else models[1:]), "difference", "95% interval", "verdict"], rows
     )
+
+
+def contrast_table(results: Results) -> Table:
+    """A sweep's comparisons between its variants."""
+    rows = [
+        [each["benchmark"], each["model"], each["baseline"], *_judged(each)]
+        for each in results.get("sweep", {}).get("contrasts", ())
+    ]
+    return Table(["benchmark", "model", "against", "difference", "95% interval", "verdict"], rows)
+
+
+def _judged(comparison: dict[str, Any]) -> list[str]:
+    low, high = comparison["low"], comparison["high"]
+    interval = "n/a" if low is None else f"{low:+.1f} to {high:+.1f}"
+    return [f"{comparison['difference']:+.1f}", interval, comparison["verdict"]]
 
 
 def headlines(results: Results) -> list[str]:

@@ -33,7 +33,7 @@ class Prepared:
 
 
 def prepare(name: str, splits: Splits, model: ModelFiles, settings: Finetune) -> Prepared:
-    used = splits.sampled(settings.train_size, settings.dev_size, settings.test_size)
+    used = splits.sampled(settings.train_size, settings.dev_size, settings.test_size, settings.dev_only)
     max_length = settings.max_length or min(DEFAULT_WINDOW, model.max_length or DEFAULT_WINDOW)
     vocabulary = Vocabulary.load(model.folder, model.lowercase)
     task = task_class(splits.scoring)(splits.train, splits.scoring, vocabulary, max_length)

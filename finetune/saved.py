@@ -85,16 +85,18 @@ def load_task(files: ModelFiles, embedding: bool = False) -> Task:
     return task
 
 
-def open_model(files: ModelFiles, task: Task, precision: str = "auto") -> TaskModel:
+def open_model(files: ModelFiles, task: Task, precision: str = "auto", alone: bool = True) -> TaskModel:
     if (files.folder / ONNX_FILE).is_file():
         exported = OnnxEncoder(files.folder / ONNX_FILE, load_config(files))
         return TaskModel(files, task, Runner(exported, torch.device("cpu"), "fp32"))
-    model, device = load_model(files, task.head, task.vocabulary.size, task.labels).model, pick_device()
-    runner = Runner(Encoder(model.to(device)), device, pick_precision(precision, device, "--precision"))
+    model, device = load_model(files, task.head, task.vocabulary.size, task.labels).model, pick_device(alone)
+    runner = Runner(Encoder(model.to(device)), device, pick_precision(precision, device, "precision"))
     return TaskModel(files, task, runner)
 
 
-def open_named(name: str, unit: Any = None, embedding: bool = False, instruction: str | None = None) -> TaskModel:
+def open_named(
+    name: str, unit: Any = None, embedding: bool = False, instruction: str | None = None, alone: bool = True
+) -> TaskModel:
     """`unit` and `instruction` override those that it was trained with."""
     if unit not in (None, *get_args(Unit)):
         raise SublangError(f'segment: "{unit}" is not one. {suggest(str(unit), get_args(Unit))}')
@@ -102,4 +104,4 @@ def open_named(name: str, unit: Any = None, embedding: bool = False, instruction
     task.layout = replace(task.layout, unit=unit or task.layout.unit)
     if instruction is not None:
         task.restore({"instruction": instruction})
-    return open_model(files, task)
+    return open_model(files, task, alone=alone)

@@ -120,7 +120,7 @@ class Predictor:
     def __init__(self, model: Place, *, segment: Segment | None = None) -> None:
         from sublang.finetune.saved import open_named
 
-        self._model = open_named(os.fspath(model), segment)
+        self._model = open_named(os.fspath(model), segment, alone=False)
 
     def predict(
         self,
@@ -156,7 +156,7 @@ class Embedder:
     def __init__(self, model: Place, *, segment: Segment | None = None, instruction: str | None = None) -> None:
         from sublang.finetune.saved import open_named
 
-        self._model = open_named(os.fspath(model), segment, embedding=True, instruction=instruction)
+        self._model = open_named(os.fspath(model), segment, embedding=True, instruction=instruction, alone=False)
 
     def embed(self, texts: Texts, *, queries: bool = False, settings: Settings | None = None) -> "np.ndarray":
         """[texts, width], each row of length 1. `queries` get the model's instruction before them."""

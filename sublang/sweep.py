@@ -10,8 +10,8 @@ from sublang import console, pipeline
 from sublang.artifacts import digest, write_text
 from sublang.config import Draft, dotted, parse_assignment
 from sublang.domains.recipe import Recipe, load_recipe, variants_of
-from sublang.errors import SublangError
-from sublang.eval.results import summarise
+from sublang.errors import SublangError, suggest
+from sublang.eval.results import judge, summarise
 from sublang.models import find_model
 from sublang.stages.folder import check_folder, claim, folder_id
 from sublang.stages.plan import Plan, make_plan
@@ -78,9 +78,8 @@ def sweep(recipe: Recipe, out: Path, ranks: int = 1) -> dict[str, Any]:
             contests = [hold_contest(*each, models, protocol) for each in zip(first.benchmarks, splits, strict=True)]
             rows = [_row(name, plan) for name, plan in plans.items()]
             results = summarise(contests, recipe.report.own_text)
-            return report_stage(
-                results | {"run": about, "sweep": {"equal": recipe.sweep.equal, "variants": rows}}, out, parent
-            )
+            own = {"equal": recipe.sweep.equal, "variants": rows, "contrasts": judge(contests, recipe.sweep.contrasts)}
+            return report_stage(results | {"run": about, "sweep": own}, out, parent)
 
 
 def _check(recipe: Recipe, variants: dict[str, Recipe]) -> None:
@@ -88,6 +87,9 @@ def _check(recipe: Recipe, variants: dict[str, Recipe]) -> None:
         raise SublangError("sweep.variants: a sweep needs two or more. List them in the recipe, or use --vary.")
     if odd := next((name for name in variants if name == BASE or not name.strip(". ")), None):
         raise SublangError(f'sweep.variants: "{odd}" cannot name a variant. Choose another name.')
+    for pair in recipe.sweep.contrasts.items():
+        if unknown := [name for name in pair if name not in variants]:
+            raise SublangError(f'sweep.contrasts: "{unknown[0]}" is no variant. {suggest(unknown[0], variants)}')
     if recipe.then:
         raise SublangError("then: a sweep varies one phase. Run the earlier ones first, and sweep from their model.")
     if not recipe.benchmarks:

@@ -143,3 +143,12 @@ def test_finetune_keeps_a_model_that_plain_transformers_runs_alike(cli, workdir,
 def test_a_mistake_is_refused_before_any_work(cli, workdir, bert, flags, message):
     assert message in cli("evaluate", bert, "--benchmark", NER, "--out", "out", *flags, status=2).err
     assert not (workdir / "out").exists()
+
+
+def test_while_tuning_the_test_set_is_never_predicted(workdir, cli, bert):
+    settings = [f"--set=finetune.{each}" for each in ("dev_only=true", "seeds=1", "epochs=2", "dev_size=4")]
+    printed = cli("evaluate", bert, "--benchmark", tiny.DEMO / "classify.yaml", "--out", "run", *settings)
+    results = json.loads((workdir / "run/results.json").read_text())
+    (row,), examples = results["results"], results["benchmarks"]["demo_classify"]["examples"]
+    assert row["mean"] == pytest.approx(max(row["dev_scores"][0])) and examples["test"] == 4
+    assert "scored on dev" in printed.out

@@ -6,10 +6,11 @@ from typing import Any
 
 
 def print_results(results: dict[str, Any]) -> None:
-    from sublang.eval.table import headlines, main_table, remarks, warnings
+    from sublang.eval.table import contrast_table, headlines, main_table, remarks, warnings
 
-    if (table := main_table(results)).rows:
-        print_table(table.columns, table.rows)
+    for table in (main_table(results), contrast_table(results)):
+        if table.rows:
+            print_table(table.columns, table.rows)
     print(*headlines(results), *warnings(results), *remarks(results), sep="\n")
 
 

@@ -156,5 +156,8 @@ def perplexity(
 
 
 def _keep_apart(file: str, out: Path | None, flag: str = "--out") -> None:
-    if out and out.resolve().is_relative_to(Path(file).resolve()):
+    from sublang.files import find
+
+    inputs = [Path(file), *(find(str(Path(file).absolute())).values() if out and out.is_file() else ())]
+    if out and any(out.resolve().is_relative_to(each.resolve()) for each in inputs):
         raise SublangError(f"{flag} {out}: it would replace {file}, or be read with it. Give another place.")

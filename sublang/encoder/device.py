@@ -11,10 +11,12 @@ from sublang.errors import SublangError
 DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def pick_device() -> torch.device:
+def pick_device(alone: bool = True) -> torch.device:
+    """Unless sublang is `alone` in the process, how memory is kept is not for it to change."""
     if torch.cuda.is_available():
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    reuse_buffers()
+    if alone:
+        reuse_buffers()
     return torch.device("cpu")
 
 

@@ -52,6 +52,8 @@ def write_onnx(model: Any, path: Path, int8: bool) -> None:
                 graph, (), kwargs=inputs, dynamic_shapes=shapes, output_names=names, dynamo=True, verbose=False
             )
             assert program is not None
+            for node in program.model.graph.all_nodes():
+                node.metadata_props.clear()  # stack traces, with this machine's paths
             program.save(Path(scratch, ONNX_FILE) if int8 else path)
             if int8:
                 _quantise(Path(scratch, ONNX_FILE), path)

@@ -46,10 +46,10 @@ def read_benchmarks(benchmarks: Sequence[Benchmark]) -> list[Splits]:
 
 def hold_contest(benchmark: Benchmark, splits: Splits, models: Mapping[str, ModelFiles], protocol: Protocol) -> Contest:
     settings = protocol.settings
-    used = splits.sampled(settings.train_size, settings.dev_size, settings.test_size)
+    used = splits.sampled(settings.train_size, settings.dev_size, settings.test_size, settings.dev_only)
     entrants = {name: _Trials(benchmark, splits, used, name, model, protocol).run() for name, model in models.items()}
 
-    sizes = settings.model_dump(include={"train_size", "test_size"})
+    sizes = settings.model_dump(include={"train_size", "dev_only", "dev_size" if settings.dev_only else "test_size"})
     stage = Stage(
         f"{benchmark.name}, floors",
         protocol.out / "floors" / benchmark.name,
@@ -127,7 +127,7 @@ class _Trials:
             predictions = [row["prediction"] for row in read_log(stage.folder / "predictions.jsonl")]
             scores, scoring = score(self.used.scoring, self.used.test, predictions), self.used.scoring
             numbers = {"score": scores.overall[scoring.metric], **scores.overall, "label_f1": scores.f1_by_label}
-            run.log_numbers(numbers, "test")
+            run.log_numbers(numbers, "dev_only" if self.used.on_dev else "test")
         if not shown.finished:
             shutil.rmtree(shown.folder, ignore_errors=True)
             shutil.copytree(stage.folder, shown.folder, ignore=shutil.ignore_patterns("model", STAMP))

@@ -55,4 +55,4 @@ def _text(row: Mapping[str, Any], name: str) -> str:
 def _load_pyfunc(path: str) -> Served:
     files = find_model(path)
     task = load_task(files, embedding=not (files.folder / TASK_FILE).is_file())
-    return Served(open_model(files, task, "fp32"))
+    return Served(open_model(files, task, "fp32", alone=False))

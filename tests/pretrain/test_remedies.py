@@ -12,7 +12,7 @@ from torch.nn.functional import cosine_similarity, cross_entropy
 from sublang import stopping
 from sublang.domains.recipe import load_recipe
 from sublang.domains.vocabulary import Vocabulary
-from sublang.pretrain.diagnostics import diagnose
+from sublang.pretrain.diagnostics import _span_gap, diagnose
 from sublang.pretrain.feed import Feed
 from sublang.pretrain.objectives.mlm import MaskedLanguageModel
 from sublang.pretrain.symptoms import symptoms
@@ -138,7 +138,18 @@ def test_diagnostics_equal_the_stock_models_figures_and_reach_mlflow(workdir, cl
             (len(own), np.mean(own)), rel=1e-5
         )
     assert len(losses) == 3 and found["hidden_shift"]["corrupted"] == pytest.approx(np.mean(shifts), rel=1e-4)
-    assert found["spans"]["gap"] == pytest.approx(found["spans"]["at_once"] - found["spans"]["in_turn"]) != 0
+
+    # Three tokens hold only two spans, so the gap is a mean over so many of one and so many of the other.
+    ids = feed.vocabulary.single.ids(np.array([90, 120, 150]))
+
+    def loss_at(at, *hidden):
+        shown = torch.tensor(ids).index_fill(0, torch.tensor(hidden), feed.vocabulary.mask_id)
+        return cross_entropy(model(shown[None]).logits[0, at], torch.tensor(ids[at])).item()
+
+    with torch.no_grad():
+        one, other = ((loss_at(at + 1, at, at + 1) - loss_at(at + 1, at + 1)) / 2 for at in (1, 2))
+        spans = _span_gap(MaskedLanguageModel(model), feed, [ids], 1000)
+    assert np.isclose(np.linspace(one, other, spans["count"] + 1), spans["gap"], rtol=0, atol=1e-5).sum() == 1
 
     run, _ = jobs.tracked(f"sqlite:///{workdir / 'mlflow.db'}", workdir / "run", "pretrain")
     assert run.data.metrics["pretrain/diagnostics/before/spans/gap"] == pytest.approx(found["spans"]["gap"], abs=1e-5)
@@ -200,6 +211,16 @@ def test_a_grid_of_variants_gets_equal_tokens(workdir, cli, bert):
     recipe = tiny.write_recipe(workdir, bert, {"diagnostic_tokens": 0}, benchmarks=BENCHMARKS[:1], finetune=BRIEF)
     assert "needs two or more" in cli("sweep", recipe, "--out", "run", status=2).err
     assert "--vary" in cli("sweep", recipe, "--out", "run", "--vary", "pretrain.stepz=[1, 2]", status=2).err
-    cli("sweep", recipe, "--out", "run", "--vary", "pretrain.batch_tokens=[256, 128]")
+    grid = ["sweep", recipe, "--out", "run", "--vary", "pretrain.batch_tokens=[256, 128]", "--set"]
+    assert "is no variant" in cli(*grid, "sweep.contrasts={batch_tokens 256: control}", status=2).err
+    assert "against" in cli(*grid, "sweep.contrasts={batch_tokens 256: batch_tokens 128}").out
+    (contrast,), (_, one, other) = (
+        results_in(workdir / "run")["sweep"]["contrasts"],
+        results_in(workdir / "run")["results"],
+    )
+    assert (contrast["baseline"], contrast["difference"]) == (
+        other["model"],
+        pytest.approx(one["mean"] - other["mean"]),
+    )
     found = [(each["model"], each["steps"]) for each in results_in(workdir / "run")["sweep"]["variants"]]
     assert found == [("batch_tokens 256", 4), ("batch_tokens 128", 8)]

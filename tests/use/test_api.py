@@ -58,14 +58,14 @@ def test_init_writes_nothing_unless_it_can_work(own, cli):
 
 def test_a_script_without_a_guard_goes_from_documents_to_predictions(own, bert):
     (own / "script.py").write_text(f"""
-import sys, sublang
+import pathlib, sys, sublang
 recipe = sublang.init("my notes", labels="labels.csv", model={str(bert)!r})
 brief = {{"finetune.epochs": 1, "finetune.seeds": 1}}
 adapted = sublang.run(recipe, settings={{"pretrain.steps": 2, "pretrain.learning_rate": 1e-05, **brief}})
 assert [row["model"] for row in adapted.scores] == ["base", "adapted"] and "cannot tell" in adapted._repr_html_()
 tuned = sublang.fine_tune(adapted.model, "my-notes-labels.yaml", out="runs/task", settings=brief)
 assert tuned.scores[0]["mean"] == adapted.scores[1]["mean"] and "torch" not in sys.modules
-print(len(sublang.Predictor(tuned.model).predict(sublang.api.Path("my notes"))))
+print(len(sublang.Predictor(tuned.model).predict(pathlib.Path("my notes"))))
 """)
     assert tiny.execute([sys.executable, "script.py"]).stdout == "40\n"
 

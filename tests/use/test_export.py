@@ -28,6 +28,11 @@ def run_example(folder):
     return names
 
 
+def names_no_folder(export, *folders):
+    contents = [path.read_bytes() for path in export.rglob("*") if path.is_file()]
+    return not any(str(each).encode() in content for each in (sys.prefix, *folders) for content in contents)
+
+
 def said(folder, task):
     found = sublang.Predictor(folder).predict(TEXTS, questions=["is it"] * (task == "qa"))
     spans = [span for each in found for span in each.spans]
@@ -55,6 +60,7 @@ def test_exported_embeddings_equal_their_sources(model_of, tmp_path, family, for
     source = trained(model_of("bert"), "retrieve")[0] if family == "bert" else model_of(family)
     sublang.export(source, form, out=tmp_path / "out")
     theirs, ours = run_example(tmp_path / "out"), sublang.Embedder(source)
+    assert names_no_folder(tmp_path / "out", tmp_path.parent)
     if form == "onnx":
         np.testing.assert_allclose(theirs["outputs"][1], ours.embed("Some text."), atol=0.02)
     else:
@@ -100,8 +106,7 @@ def test_the_card_follows_a_task_model_back_to_its_corpus(bert, workdir, cli):
     assert all(f"| {score:.1f}" in body for score in scores)
     assert "| local files, `corpus.jsonl` | 40 | CC0 \\| free |" in body and "test text of demo_classify" in body
     assert "not checked against the test set of `demo_ner`" in body
-    for path in (workdir / "out").iterdir():
-        assert not any(str(place).encode() in path.read_bytes() for place in (workdir.parent, tiny.DEMO))
+    assert names_no_folder(workdir / "out", workdir.parent, tiny.DEMO)
 
 
 def test_an_export_that_differs_is_not_kept(bert, tmp_path, monkeypatch):

@@ -160,7 +160,7 @@ def test_a_failure_leaves_the_earlier_output(tagger, cli, notes, tmp_path):
     out.write_text("earlier")
     assert "notes.jsonl:5" in cli("predict", tagger, notes, "--out", out, status=2).err
     assert [path.read_text() for path in out.parent.iterdir()] == ["earlier"]
-    assert "would replace" in cli("predict", tagger, notes, "--out", notes, status=2).err
+    assert "would replace" in cli("predict", tagger, tmp_path / "*.jsonl", "--out", notes, status=2).err
 
 
 @pytest.mark.parametrize(
