@@ -15,8 +15,8 @@ RESULTS_FORMAT = 1
 
 def summarise(contests: Sequence[Contest], own_text: bool = False) -> dict[str, Any]:
     """Without `own_text`, it holds neither text nor ids from a user's benchmark."""
-    models = list(contests[0].entrants) if contests else []
-    comparisons = judge(contests, {model: models[0] for model in models[1:]})
+    baseline, *others = contests[0].entrants if contests else [""]
+    comparisons = judge(contests, dict.fromkeys(others, baseline))
     rows, benchmarks = [], {}
     for contest in contests:
         fresh, quoted = evidence.unseen_in_training(contest.splits), own_text or contest.benchmark.is_public
