@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -13,3 +14,18 @@ def test_the_page_of_keys_is_current():
 def test_every_curve_is_documented():
     page = (DOCS / "tracking.md").read_text()
     assert not [name for name in (*pretraining.CURVES.values(), *scoring.CURVES.values()) if f"`{name}`" not in page]
+
+
+def test_every_link_leads_to_a_page_and_its_heading():
+    broken = []
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for name, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            if not target.exists() or (heading and heading not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{heading}")
+    assert not broken
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
