@@ -114,7 +114,7 @@ class Finetune(Section):
     patience: int | None = Field(3, gt=0, description="Stop this many epochs after the best on dev. `null`: never.")
     batch_size: int = Field(16, gt=0, description="Examples in a step; for extractive QA, windows.")
     learning_rate: float | list[float] | None = Field(
-        None, description="The peak rate, or a list to search on dev. `null`: 5e-5 at width 768, more if narrower."
+        None, description="The peak rate, or a list to search on dev. `null`: [by width](evaluation.md#the-protocol)."
     )
     head_rate: float = Field(10.0, gt=0, description="The new output layer learns this many times as fast.")
     warmup: float = Field(0.1, ge=0, le=1, description="The share of steps over which the rate rises. It then falls.")
@@ -143,7 +143,9 @@ class Finetune(Section):
             raise ValueError(f"got {given!r}. Give a number above 0, or a list of them, as in [3e-5, 1e-4].")
         return given
 
-    def rates(self, width: int) -> list[float]:
+    def rates(self, width: int, kind: str) -> list[float]:
         """The default follows the usual choices: 2e-4 at MiniLM's width, 5e-5 at BERT-base's, 2.8e-5 at large's."""
-        given = self.learning_rate or min(float(f"{5e-5 * (768 / width) ** 2:.2g}"), 5e-4)
+        usual = min(float(f"{5e-5 * (768 / width) ** 2:.2g}"), 5e-4)
+        # Retrieval has no new head to train, and at those rates a sentence encoder ends below where it began.
+        given = self.learning_rate or (min(usual, 2e-5) if kind == "retrieve" else usual)
         return list(dict.fromkeys(given)) if isinstance(given, list) else [given]

@@ -88,7 +88,7 @@ class _Trials:
 
     def run(self) -> Entrant:
         settings, first = self.protocol.settings, self.protocol.first_seed
-        rates, search = settings.rates(self.model.width), {}
+        rates, search = settings.rates(self.model.width, self.benchmark.kind), {}
         for rate in rates if len(rates) > 1 else ():
             stage = self._stage(first, rate, f"rate {rate:g}")
             with self._tracked(stage, "search") as run:

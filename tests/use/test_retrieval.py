@@ -131,3 +131,8 @@ def test_embeddings_cover_long_texts_and_cluster(bert, cli, tmp_path):
     assert [each["cluster"] for each in found] == [0, 1, 0, 0] and "cluster 1 (1): fever" in printed.err
     assert np.allclose(np.linalg.norm(vectors, axis=1), 1) and vectors[3] @ vectors[1] > vectors[0] @ vectors[1]
     assert "different texts" in cli("embed", bert, source, "--clusters", 5, status=2).err
+
+
+def test_retrieval_has_a_lower_default_rate_and_takes_a_given_one():
+    assert Finetune().rates(384, "retrieve") < Finetune().rates(384, "ner")
+    assert Finetune(learning_rate=1e-3).rates(384, "retrieve") == [1e-3]
