@@ -10,7 +10,7 @@ from sublang.artifacts import digest, fingerprint, read_json, write_json
 from sublang.domains.vocabulary import Vocabulary, load_tokenizer
 from sublang.encoder.device import pick_device, pick_precision
 from sublang.encoder.forward import Encoder
-from sublang.encoder.load import load_config, load_model, quietly
+from sublang.encoder.load import load_config, load_model, save_model
 from sublang.encoder.portable import ONNX_FILE, OnnxEncoder
 from sublang.errors import SublangError, suggest
 from sublang.eval.layout import Layout, Unit
@@ -39,8 +39,7 @@ def save_task_model(model: Any, task: Task, base: ModelFiles, folder: Path) -> N
             if len(task.labels) > 1
             else "regression"  # transformers then gives a choice's score as it is
         )
-    with quietly():
-        model.save_pretrained(folder)
+    save_model(model, folder)
     load_tokenizer(base.folder, base.lowercase).save_pretrained(folder)
     save_task(task, folder)
 

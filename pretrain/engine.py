@@ -1,10 +1,8 @@
-"""The DeepSpeed engine. Every workaround for DeepSpeed lives here."""
+"""The DeepSpeed engine. Every workaround for training on DeepSpeed lives here."""
 
 import io
-import logging
 import os
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout
@@ -20,6 +18,7 @@ from pydantic import ValidationError
 from sublang.domains.recipe import Pretrain
 from sublang.encoder.batch import on_device
 from sublang.encoder.device import pick_precision, use_precision
+from sublang.encoder.load import importing_deepspeed
 from sublang.errors import SublangError, first_line, suggest
 from sublang.optim import adamw, set_rate
 from sublang.pretrain.engine_config import engine_config
@@ -31,11 +30,7 @@ _TAG = "state"
 
 @cache
 def _deepspeed() -> Any:
-    # Its logger keeps whatever is standard output at import, and standard output is for results.
-    quiet = logging.getLogger("DeepSpeed")
-    quiet.addFilter(lambda record: record.levelno >= logging.ERROR)
-    warnings.filterwarnings("ignore", r"`torch\.(distributed|jit)\..*` is deprecated")  # DeepSpeed's calls, not ours
-    with redirect_stdout(sys.stderr):
+    with importing_deepspeed():
         import deepspeed
     # On a CPU it would compile a shared-memory op for minutes, or fail where there is no compiler. This table is the
     # only switch, and setting it whole also spares the compiler probes that would fill it.

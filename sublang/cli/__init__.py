@@ -48,6 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     given = without_rank_flag(sys.argv[1:] if arguments is None else arguments)
     stopping.begin()
     try:

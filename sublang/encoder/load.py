@@ -1,8 +1,12 @@
-"""Loading a stock model with a given head, and knowing which of its weights are new."""
+"""Loading a stock model with a given head, knowing which of its weights are new, and saving it."""
 
+import sys
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from logging import ERROR, LogRecord, getLogger
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -44,6 +48,24 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(level)
         if bars:
             logging.enable_progress_bar()
+
+
+@contextmanager
+def importing_deepspeed() -> Iterator[None]:
+    """DeepSpeed's logger keeps whatever is standard output at import, and standard output is for results."""
+    getLogger("DeepSpeed").addFilter(_is_error)
+    warnings.filterwarnings("ignore", r"`torch\.(distributed|jit)\..*` is deprecated")  # DeepSpeed's calls, not ours
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+def _is_error(record: LogRecord) -> bool:
+    return record.levelno >= ERROR
+
+
+def save_model(model: Any, folder: Path) -> None:
+    with quietly(), importing_deepspeed():  # transformers imports it, to see whether the model is its engine
+        model.save_pretrained(folder)
 
 
 def model_class(head: Head) -> Any:

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from sublang.domains.vocabulary import load_tokenizer
-from sublang.encoder.load import Head, model_class, quietly
+from sublang.encoder.load import Head, model_class, quietly, save_model
 from sublang.errors import SublangError, first_line, suggest
 
 # Where a config has no alias of its own for BERT's name.
@@ -58,6 +58,6 @@ def write_random_model(config: Any, head: Head, tokenizer_folder: Path, seed: in
     torch.manual_seed(seed)
     with quietly():
         model = model_class(head).from_config(config, dtype=torch.float32)
-        model.save_pretrained(folder)
+    save_model(model, folder)
     tokenizer.save_pretrained(folder)
     return model.num_parameters()

@@ -67,7 +67,8 @@ tuned = sublang.fine_tune(adapted.model, "my-notes-labels.yaml", out="runs/task"
 assert tuned.scores[0]["mean"] == adapted.scores[1]["mean"] and "torch" not in sys.modules
 print(len(sublang.Predictor(tuned.model).predict(pathlib.Path("my notes"))))
 """)
-    assert tiny.execute([sys.executable, "script.py"]).stdout == "40\n"
+    finished = tiny.execute([sys.executable, "script.py"])
+    assert finished.stdout == "40\n" and "[WARNING]" not in finished.stderr, "DeepSpeed's own log was shown"
 
 
 def test_a_jobs_mistake_is_raised(workdir, bert):
