@@ -109,7 +109,8 @@ def _by_query(gold: Sequence[Any], records: list[Record]) -> list[Record]:
     """One record for each query, under the gold's id. Its rows, in order, are its ranking."""
     ids, ranked = {each.query: each.id for each in gold}, dict[str, list[str]]()
     for record in records:
-        ranked.setdefault(ids.get(query := record.text("query"), query), []).extend(given_passages(record))
+        query = record.text("query").strip()
+        ranked.setdefault(ids.get(query, query), []).extend(given_passages(record))
     plain = records[0].reading.model_copy(update={"fields": {}})
     return [replace(records[0], values={"id": key, "passages": own}, reading=plain) for key, own in ranked.items()]
 

@@ -223,18 +223,20 @@ def marked_text(record: Record) -> str:
 
 
 def given_passages(record: Record) -> tuple[str, ...]:
+    """Passages and queries are told apart by their text, so spaces around them are dropped."""
     given = record.get("passages")
     if len(record.reading.mapped("passages")) > 1:  # such as a title and a body
-        return (record.text("passages"),)
+        return (record.text("passages").strip(),)
     if isinstance(listed := unpacked(given), list) and all(isinstance(each, str) for each in listed):
-        return tuple(record.string("a passage", each) for each in listed if not is_blank(each))
-    return (record.string("the passage", given),)  # text may look like a list: "[1]"
+        return tuple(record.string("a passage", each).strip() for each in listed if not is_blank(each))
+    return (record.string("the passage", given).strip(),)  # text may look like a list: "[1]"
 
 
 def _query(record: Record, identifier: str) -> Query:
     if not (passages := tuple(dict.fromkeys(given_passages(record)))):
         raise SublangError(f"{record.place}: this query has no passage. Give one, or remove the record.")
-    return Query(identifier, record.text("query"), passages, group=record.optional("group") or digest(passages[0]))
+    group = record.optional("group") or digest(passages[0])
+    return Query(identifier, record.text("query").strip(), passages, group=group)
 
 
 BUILDERS: dict[Kind, Callable[[Record, str], Example]] = {

@@ -18,6 +18,8 @@ from sublang.eval.examples import Query
 from sublang.eval.floors import floor_scores
 from sublang.eval.metrics import official_score
 from sublang.eval.ranking import passage_key, rank, ranking_scores
+from sublang.eval.readers import read_examples
+from sublang.eval.readers.reading import Reading
 from sublang.eval.splits import read_splits
 from sublang.finetune import loop, predict
 from sublang.finetune.saved import load_task, open_model
@@ -62,6 +64,13 @@ def test_loss_and_gradients_equal_sentence_transformers(model_of, family, monkey
 
 def test_a_passage_that_two_queries_share_is_no_negative(bert):
     assert batch_loss(bert, [Query("1", "pain", ("the same",)), Query("2", "fever", ("the same",))])[0] == 0
+
+
+def test_spaces_around_a_passage_do_not_make_it_another(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("query,passage\npain ,the same\nfever, the same \n")
+    found = read_examples(path, "retrieve", Reading(), Counter())
+    assert [(each.query, each.passages) for each in found] == [("pain", ("the same",)), ("fever", ("the same",))]
+    assert found[0].group == found[1].group
 
 
 def test_retrieval_is_learnt_where_words_do_not_help(bert):
