@@ -63,10 +63,10 @@ def progress(title: str, total: int | None, unit: str | None, done: int = 0) -> 
     )
     task = bar.add_task(title, total=total, completed=done, status="")
     began = printed = time.monotonic()
-    first, tokens_seen, status = done, 0, ""
+    first, tokens_seen, status, logged = done, 0, "", ""
 
     def advance(units: int = 1, tokens: int = 0, remark: str = "") -> None:
-        nonlocal done, tokens_seen, status, printed
+        nonlocal done, tokens_seen, status, printed, logged
         done, tokens_seen, now = done + units, tokens_seen + tokens, time.monotonic()
         seconds = max(now - began, 1e-9)
         count = f"{done:,}/{total:,}" if total else f"{done:,}"
@@ -78,7 +78,7 @@ def progress(title: str, total: int | None, unit: str | None, done: int = 0) -> 
         status = ", ".join([*parts, remark] if remark else parts)
         bar.update(task, completed=done, status=status)
         if bar.disable and now - printed >= LOG_SECONDS:
-            printed = now
+            printed, logged = now, status
             note(f"{title}: {status}")
 
     if not bar.disable:
@@ -88,5 +88,5 @@ def progress(title: str, total: int | None, unit: str | None, done: int = 0) -> 
     finally:
         if not bar.disable:
             bar.stop()
-    if status:
+    if status != logged:
         note(f"{title}: {status}")
