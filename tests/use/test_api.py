@@ -76,7 +76,10 @@ def test_a_jobs_mistake_is_raised(workdir, bert):
         sublang.evaluate(bert, "ncbi_disease", settings={"finetune.seed": 1})
 
 
-def test_an_interrupt_is_raised_once_the_job_has_saved(workdir, bert):
+def test_an_interrupt_is_raised_once_the_job_has_saved(workdir, bert, request):
+    # A shell starts its background jobs with SIGINT ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     log = workdir / "run/pretrain/metrics.jsonl"
 
     def interrupt():
