@@ -10,7 +10,7 @@ import torch
 from sublang.domains.vocabulary import load_tokenizer
 from sublang.encoder.batch import Batch
 from sublang.encoder.forward import at_reads, logits_of, stock_inputs
-from sublang.encoder.load import model_class, quietly
+from sublang.encoder.load import importing_deepspeed, model_class, quietly
 from sublang.encoder.portable import ONNX_FILE, OnnxEncoder, write_onnx
 from sublang.errors import SublangError
 from sublang.exporting.card import model_card
@@ -56,7 +56,7 @@ def write_sentence_transformers(origin: Origin, folder: Path) -> tuple[str, floa
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
 
-    with quietly(), warnings.catch_warnings(action="ignore"):
+    with quietly(), importing_deepspeed(), warnings.catch_warnings(action="ignore"):
         body = Transformer(str(origin.model.files.folder), max_seq_length=task.max_length)
         modules = [body, Pooling(origin.model.files.width, "mean"), Normalize()]
         prompts = {"query": task.instruction, "document": ""}
