@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 _LEAST_FALL, _MOST_RISE, _MOST_FORGETTING = 0.01, 0.02, 0.15  # as shares of the loss
-_WEAK_GENERATOR, _STRONG_GENERATOR, _FEWEST_FOUND = 0.05, 0.9, 0.02
+_WEAK_GENERATOR, _FAIR_GENERATOR, _STRONG_GENERATOR, _FEWEST_FOUND = 0.05, 0.25, 0.9, 0.02
 
 
 def symptoms(log: Sequence[Mapping[str, Any]], before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
@@ -38,7 +38,12 @@ def symptoms(log: Sequence[Mapping[str, Any]], before: Mapping[str, Any], after:
     if (right := after.get("samples_right")) is None:
         return
     found = after["targets"].get("detecting_replaced", {}).get("accuracy", 0)
-    if right < _WEAK_GENERATOR:
+    if found < _FEWEST_FOUND and right < _FAIR_GENERATOR:
+        yield (
+            f"The discriminator has not learnt: it finds {found:.0%} of the replacements, though only {right:.0%} of "
+            "the generator's samples are right. Raise pretrain.steps."
+        )
+    elif right < _WEAK_GENERATOR:
         yield (
             f"The generator is too weak: {right:.0%} of its samples are right, so replacements are easy to spot. "
             "Raise pretrain.generator_layers or pretrain.steps."

@@ -178,6 +178,11 @@ def scored(loss, accuracy=0.5):
             {"samples_right": 0.6, "targets": {"detecting_replaced": scored(1, 0)}},
             ["The generator is too strong"],
         ),
+        (
+            (3, 2.5, 2),
+            {"samples_right": 0.06, "targets": {"detecting_replaced": scored(1, 0)}},
+            ["The discriminator has not learnt"],
+        ),
     ],
 )
 def test_the_usual_failures_are_named(heldout, after, expected):
