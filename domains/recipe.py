@@ -78,6 +78,7 @@ class Decontaminate(Section):
     enabled: bool = Field(True, description="Drop documents that hold the benchmarks' dev or test text.")
     overlap: float = Field(0.5, gt=0, le=1, description="The share of an item's 13-grams that makes it a leak.")
     boilerplate: int = Field(10, ge=2, description="A 13-gram in this many documents is no evidence of a leak.")
+    benchmarks: list[str] = Field([], description="Further benchmarks to keep out, which this run does not score.")
 
 
 class General(Section):
@@ -290,5 +291,7 @@ def _anchor_paths(draft: Draft, folder: Path, only: Callable[[Key], bool]) -> No
             anchor((*source, "path"), lambda value: True)
             anchor((*source, "dataset"), is_folder)
             anchor((*source, "benchmark"), is_yaml)
+        for benchmark in items(*corpus, "decontaminate", "benchmarks"):
+            anchor(benchmark, is_yaml)
     for benchmark in items("benchmarks"):
         anchor(benchmark, is_yaml)

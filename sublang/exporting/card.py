@@ -103,6 +103,8 @@ def _adaptation(folder: Path) -> dict[str, Any] | None:
             for out in (phase.out for phase in lay_out_phases(recipe, run))
         ]
     guarded = list(results["benchmarks"]) if results else [name for each in recipe.benchmarks for name in _names(each)]
+    further = [name for each in recipe.corpus.decontaminate.benchmarks for name in _names(each)]
+    guarded = list(dict.fromkeys([*guarded, *further]))
     phases = [
         {
             "settings": own,

@@ -134,7 +134,8 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
                 f"--out {out}: it lies in the source {source.path}, and would be read too. Give another."
             )
     borrowed = {name: load_benchmark(name) for name in settings.source_benchmarks}
-    guarded = list({each.name: each for each in (*benchmarks, *borrowed.values())}.values())
+    further = load_benchmarks(settings.decontaminate.benchmarks)
+    guarded = list({each.name: each for each in (*further, *benchmarks, *borrowed.values())}.values())
     guarded = guarded if settings.decontaminate.enabled else []
 
     def describe(source: Source) -> dict[str, Any]:
@@ -143,6 +144,7 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
         )
 
     described = settings.model_dump(exclude={"executor", "workers", "slurm", "general"})
+    del described["decontaminate"]["benchmarks"]  # they count among the inputs, wherever the recipe names them
     described["sources"] = [describe(source) for source in settings.sources]
     if settings.general:
         described["general"] = describe(settings.general.source)

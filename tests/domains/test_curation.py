@@ -99,6 +99,18 @@ def test_a_recipes_benchmarks_are_guarded_by_default_and_may_lend_their_training
     assert dev | test < {each.text for each in tiny.read_corpus(workdir / "run/corpus")}
 
 
+def test_a_benchmark_kept_out_ahead_can_be_added_without_a_new_corpus(cli, workdir, bert):
+    (workdir / "recipes").mkdir()
+    benchmark = os.path.relpath(tiny.DEMO / "qa.yaml", workdir / "recipes")
+    leaked = {json.loads(line)["context"] for line in (tiny.DEMO / "qa.test.jsonl").read_text().splitlines()}
+    corpus = {"sources": [source(workdir, "a", [*TEXTS, *leaked])], "decontaminate": {"benchmarks": [benchmark]}}
+    command = ("run", tiny.write_recipe(workdir / "recipes", bert, corpus=corpus), "--out", "run", "--until", "corpus")
+    cli(*command)
+    assert {each.text for each in tiny.read_corpus(workdir / "run/corpus")} == set(TEXTS)
+    scored = ("--set", f"benchmarks=[{tiny.DEMO / 'qa.yaml'}]", "--set", "corpus.decontaminate.benchmarks=[]")
+    assert "corpus: reused" in cli(*command, *scored).err
+
+
 def test_selection_keeps_the_documents_most_like_the_sample(tmp_path):
     like = source(tmp_path, "like", tiny.TEXTS[:15])
     everyday = (tiny.SHIPPED.parent / "subwords/general.txt").read_text().split("\n\n")
