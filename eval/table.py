@@ -75,9 +75,10 @@ def headlines(results: Results) -> list[str]:
             question = "adaptation helped" if adapted else f"{model} is better than {baseline}"
             lines.append(f"These scores cannot tell whether {question}.")
         else:
+            lead, other = ("better", "worse") if counts["better"] else ("worse", "better")
             lines.append(
-                f"{subject} is better than {baseline} on {counts['better']} of {_benchmarks(counts.total())} and "
-                f"worse on {counts['worse']}"
+                f"{subject} is {lead} than {baseline} on {counts[lead]} of {_benchmarks(counts.total())} and "
+                f"{other} on {counts[other]}"
                 + (f"; on {counts['cannot tell']}, the scores cannot tell." if counts["cannot tell"] else ".")
             )
     return lines
