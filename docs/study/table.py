@@ -1,0 +1,49 @@
+"""The study's tables as Markdown, from the folders of its sweeps: `python docs/study/table.py runs/study/*/`."""
+
+import json
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from sublang.eval.table import Results, spread
+
+Comparison = dict[str, Any]
+
+
+def compared(results: Results, benchmark: str, model: str, baseline: str) -> Comparison:
+    wanted = {"benchmark": benchmark, "model": model, "baseline": baseline}
+    every = (*results["comparisons"], *results["sweep"]["contrasts"])
+    return next(each for each in every if wanted.items() <= each.items())
+
+
+def judged(each: Comparison) -> str:
+    return f"{each['difference']:+.1f} ({each['low']:+.1f} to {each['high']:+.1f}), {each['verdict']}"
+
+
+def mean_gain(comparisons: Sequence[Comparison]) -> str:
+    """The benchmarks' errors are independent, so their margins add in quadrature. Each is a t's, which errs wide."""
+    mean = fmean(each["difference"] for each in comparisons)
+    margin = math.hypot(*(each["high"] - each["difference"] for each in comparisons)) / len(comparisons)
+    return f"{mean:+.1f} ({mean - margin:+.1f} to {mean + margin:+.1f})"
+
+
+def table(sweeps: Sequence[Results], model: str, baselines: Sequence[str]) -> Iterator[list[str]]:
+    models, gains = [*baselines, model], []
+    yield (columns := ["benchmark", "metric", "floor", *models, *(f"{model} less {each}" for each in baselines)])
+    yield ["---"] * len(columns)
+    for results in sweeps:
+        rows = {(row["benchmark"], row["model"]): row for row in results["results"]}
+        for name in (name for name in results["benchmarks"] if (name, model) in rows):
+            gains.append([compared(results, name, model, baseline) for baseline in baselines])
+            own, scores = rows[name, model], [spread(rows[name, each]) for each in models]
+            yield [f"`{name}`", own["metric"], f"{own['floor']:.1f}", *scores, *map(judged, gains[-1])]
+    yield [f"mean of {len(gains)}", "", "", *[""] * len(models), *map(mean_gain, zip(*gains, strict=True))]
+
+
+if __name__ == "__main__":
+    found = [json.loads(Path(folder, "results.json").read_text()) for folder in sys.argv[1:]]
+    for shown, against in (("adapted", ("base", "control")), ("extended", ("adapted",))):
+        print(*(f"| {' | '.join(row)} |" for row in table(found, shown, against)), sep="\n", end="\n\n")
