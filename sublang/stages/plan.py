@@ -135,7 +135,7 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
             )
     borrowed = {name: load_benchmark(name) for name in settings.source_benchmarks}
     further = load_benchmarks(settings.decontaminate.benchmarks)
-    guarded = list({each.name: each for each in (*further, *benchmarks, *borrowed.values())}.values())
+    guarded = list({digest(each.identity()): each for each in (*further, *benchmarks, *borrowed.values())}.values())
     guarded = guarded if settings.decontaminate.enabled else []
 
     def describe(source: Source) -> dict[str, Any]:
