@@ -12,8 +12,6 @@ from pathlib import Path
 
 import psutil
 
-from sublang.errors import SublangError
-
 _STARTER = "SUBLANG_STARTED_BY"
 
 
@@ -50,9 +48,8 @@ def starters() -> list[int]:
 def _devices(ranks: int) -> Sequence[int | str]:
     import torch
 
-    if not torch.cuda.is_available():
-        return list(range(ranks))
-    if ranks > (found := torch.cuda.device_count()):
-        raise SublangError(f"--ranks {ranks}: each rank needs a GPU, and {found} are visible. Use {found} or fewer.")
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    from sublang.encoder.device import check_ranks
+
+    check_ranks(ranks)
+    visible = torch.cuda.is_available() and os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[:ranks] if visible else list(range(ranks))

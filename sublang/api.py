@@ -90,9 +90,11 @@ def evaluate(
     *,
     out: Place = "runs/evaluate",
     settings: Settings | None = None,
+    ranks: int = 1,
 ) -> Results:
     """Fine-tune and score any encoders alike, and compare each with the first."""
-    return _job("evaluate", _several(models), [f"--benchmark={each}" for each in _several(benchmarks)], out, settings)
+    options = [f"--ranks={ranks}", *(f"--benchmark={each}" for each in _several(benchmarks))]
+    return _job("evaluate", _several(models), options, out, settings)
 
 
 def fine_tune(model: Place, benchmark: Place, *, out: Place, settings: Settings | None = None) -> Results:

@@ -14,16 +14,18 @@ from sublang.eval.results import summarise
 from sublang.models import ModelFiles, find_model
 from sublang.stages.folder import check_folder, claim, folder_id
 from sublang.stages.reporting import report_stage
-from sublang.stages.scoring import Protocol, hold_contest, read_benchmarks
+from sublang.stages.scoring import Protocol, hold_contests, read_benchmarks
 from sublang.tracking import Tracker, versions
 from sublang.tracking.address import tracking_uri
 
 
-def evaluate(names: Sequence[str], benchmarks: Sequence[str], settings: Evaluation, out: Path) -> dict[str, Any]:
+def evaluate(
+    names: Sequence[str], benchmarks: Sequence[str], settings: Evaluation, out: Path, ranks: int = 1
+) -> dict[str, Any]:
     """The first model is the baseline."""
     if twice := [name for at, name in enumerate(names) if name in names[:at]]:
         raise SublangError(f"{twice[0]}: this model is given twice. Give it once.")
-    return _hold("evaluate", {name: find_model(name) for name in names}, benchmarks, settings, out)
+    return _hold("evaluate", {name: find_model(name) for name in names}, benchmarks, settings, out, ranks)
 
 
 def finetune(name: str, benchmark: str, settings: Evaluation, out: Path) -> dict[str, Any]:
@@ -38,7 +40,12 @@ def finetune(name: str, benchmark: str, settings: Evaluation, out: Path) -> dict
 
 
 def _hold(
-    command: str, models: Mapping[str, ModelFiles], names: Sequence[str], settings: Evaluation, out: Path
+    command: str,
+    models: Mapping[str, ModelFiles],
+    names: Sequence[str],
+    settings: Evaluation,
+    out: Path,
+    ranks: int = 1,
 ) -> dict[str, Any]:
     check_folder(out, command)
     uri, benchmarks = tracking_uri(out.parent), load_benchmarks(names)
@@ -56,12 +63,10 @@ def _hold(
         tags = {"stage": "task_model" if command == "finetune" else command, "seed": settings.seed}
         tracker = Tracker(uri, settings.tracking.experiment, folder_id(out))
         with tracker.run(out.name, key, tags, settings.model_dump() | about) as parent:
-            contests = []
-            for benchmark, own in zip(benchmarks, splits, strict=True):
-                domain = {"domain": benchmark.domain or "custom"}
-                protocol = Protocol(settings.finetune, settings.seed, out, parent, command == "finetune", domain)
-                contests.append(hold_contest(benchmark, own, models, protocol))
-            if command == "finetune":
+            keep = command == "finetune"
+            protocol = Protocol(settings.finetune, settings.seed, out, parent, ranks, keep, tag_domains=True)
+            contests = hold_contests(benchmarks, splits, models, protocol)
+            if keep:
                 _show_model(contests[0], out)
                 (start,) = models.values()
                 if Path(start.name).is_dir():  # a model card follows it back to the run that adapted it

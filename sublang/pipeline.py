@@ -19,7 +19,7 @@ from sublang.stages.plan import Plan, find_start, make_plan
 from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, follow, pretrain_stage
 from sublang.stages.reporting import report_stage, results_of_run
-from sublang.stages.scoring import Protocol, hold_contest, read_benchmarks
+from sublang.stages.scoring import Protocol, hold_contests, read_benchmarks
 from sublang.tracking import Run, Tracker, versions
 from sublang.tracking.address import tracking_uri
 
@@ -51,8 +51,8 @@ def run(
                     "base": find_start(phases[0].recipe, phases[0].out),
                     "adapted": find_model(str(out / "model")),
                 }
-                protocol = Protocol(recipe.finetune, recipe.seed, out, parent)
-                contests = [hold_contest(*each, models, protocol) for each in zip(plan.benchmarks, splits, strict=True)]
+                protocol = Protocol(recipe.finetune, recipe.seed, out, parent, ranks)
+                contests = hold_contests(plan.benchmarks, splits, models, protocol)
                 return report_stage(results_of_run(recipe, [*earlier, plan], contests), out, parent)
         earlier.append(plan)
     return None

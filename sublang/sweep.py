@@ -18,7 +18,7 @@ from sublang.stages.plan import Plan, make_plan
 from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, flops_of_a_step
 from sublang.stages.reporting import report_stage
-from sublang.stages.scoring import Protocol, hold_contest, read_benchmarks
+from sublang.stages.scoring import Protocol, hold_contests, read_benchmarks
 from sublang.tracking import Tracker, safe_name, versions
 from sublang.tracking.address import tracking_uri
 
@@ -74,8 +74,8 @@ def sweep(recipe: Recipe, out: Path, ranks: int = 1) -> dict[str, Any]:
         key = digest([folder_id(out), fingerprints, first.fingerprints, recipe.seed, recipe.finetune.model_dump()])
         tags = {"stage": "sweep", "domain": recipe.domain, "recipe": recipe.name, "seed": recipe.seed}
         with Tracker(uri, recipe.tracking.experiment, folder_id(out)).run(recipe.name, key, tags, about) as parent:
-            protocol = Protocol(recipe.finetune, recipe.seed, out, parent)
-            contests = [hold_contest(*each, models, protocol) for each in zip(first.benchmarks, splits, strict=True)]
+            protocol = Protocol(recipe.finetune, recipe.seed, out, parent, ranks)
+            contests = hold_contests(first.benchmarks, splits, models, protocol)
             rows = [_row(name, plan) for name, plan in plans.items()]
             results = summarise(contests, recipe.report.own_text)
             own = {"equal": recipe.sweep.equal, "variants": rows, "contrasts": judge(contests, recipe.sweep.contrasts)}

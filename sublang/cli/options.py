@@ -41,6 +41,7 @@ Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run folder. By default runs/ and the recipe's name.")
 ]
 Globs = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Files to use in place of the recipe's sources.")]
+Ranks = Annotated[int, typer.Option(min=1, help="Train in this many processes on this machine.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a recipe key.")]
 ReadingKeys = Annotated[
     list[str] | None,

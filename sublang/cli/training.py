@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sublang.cli.options import RUNS, Assignments, Globs, Out, ReadingKeys, RecipeName, TaskKind, Until
+from sublang.cli.options import RUNS, Assignments, Globs, Out, Ranks, ReadingKeys, RecipeName, TaskKind, Until
 from sublang.cli.printing import print_results, print_table
 from sublang.errors import SublangError
 
@@ -34,7 +34,7 @@ def run(
     corpus: Globs = None,
     assignments: Assignments = None,
     until: Annotated[Until | None, typer.Option(help="Stop after this stage.")] = None,
-    ranks: Annotated[int, typer.Option(min=1, help="Pretrain in this many processes on this machine.")] = 1,
+    ranks: Ranks = 1,
     plan: Annotated[bool, typer.Option("--plan", help="Only print the stages, tokens, memory and time.")] = False,
 ) -> None:
     """Build the corpus, pretrain, fine-tune and report. The same command again resumes."""
@@ -74,7 +74,7 @@ def sweep(
     corpus: Globs = None,
     assignments: Assignments = None,
     vary: Annotated[list[str] | None, typer.Option(metavar="KEY=[A,B]", help="An axis of a grid of variants.")] = None,
-    ranks: Annotated[int, typer.Option(min=1, help="Pretrain in this many processes on this machine.")] = 1,
+    ranks: Ranks = 1,
 ) -> None:
     """Pretrain variants of a recipe on equal tokens or FLOPs, and compare their scores in one report."""
     from sublang import console
@@ -91,15 +91,15 @@ def evaluate(
     benchmark: Annotated[list[str], typer.Option(metavar="NAME_OR_YAML...", help="Shipped names, suites or files.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = RUNS / "evaluate",
     assignments: Assignments = None,
+    ranks: Ranks = 1,
 ) -> None:
     """Fine-tune and score any encoders alike, and compare each with the first."""
     from sublang import console, evaluation
     from sublang.config import from_assignments
     from sublang.domains.recipe import Evaluation
 
-    print_results(
-        evaluation.evaluate(models, benchmark, from_assignments(Evaluation, assignments or ()), out.resolve())
-    )
+    settings = from_assignments(Evaluation, assignments or ())
+    print_results(evaluation.evaluate(models, benchmark, settings, out.resolve(), ranks))
     console.note(f"report: {out / 'report.html'}\ndashboard: sublang ui {out}")
 
 

@@ -20,6 +20,11 @@ def pick_device(alone: bool = True) -> torch.device:
     return torch.device("cpu")
 
 
+def check_ranks(ranks: int) -> None:
+    if torch.cuda.is_available() and ranks > (found := torch.cuda.device_count()):
+        raise SublangError(f"--ranks {ranks}: each rank needs a GPU, and {found} are visible. Use {found} or fewer.")
+
+
 def pick_precision(wanted: str, device: torch.device, key: str) -> str:
     """Settle `auto`. Emulated bf16 is several times slower than fp32, so only real instructions count."""
     has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else _cpu_has_bf16()

@@ -2,13 +2,15 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Executor, Future
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sublang import console
-from sublang.artifacts import STAMP, Stage, read_log, write_log
+from sublang.artifacts import STAMP, Stage, read_log
 from sublang.domains.recipe import Finetune
 from sublang.eval.benchmark import Benchmark
 from sublang.eval.contest import Contest, Entrant, Trial
@@ -16,10 +18,8 @@ from sublang.eval.floors import FLOORS_VERSION, floor_scores
 from sublang.eval.metrics import score
 from sublang.eval.splits import Splits, read_splits, tell_notes
 from sublang.models import ModelFiles
+from sublang.stages.finetuning import Finetunes
 from sublang.tracking import Run, safe_name
-
-if TYPE_CHECKING:
-    from sublang.finetune.preparation import Prepared
 
 CURVES = {"loss": "finetune/loss", "dev_score": "dev/score"}
 
@@ -32,8 +32,9 @@ class Protocol:
     first_seed: int
     out: Path
     parent: Run
+    ranks: int = 1
     keep_models: bool = False
-    tags: Mapping[str, str] | None = None
+    tag_domains: bool = False  # with each benchmark's own, for a parent that has none
 
 
 def read_benchmarks(benchmarks: Sequence[Benchmark]) -> list[Splits]:
@@ -44,11 +45,31 @@ def read_benchmarks(benchmarks: Sequence[Benchmark]) -> list[Splits]:
     return found
 
 
-def hold_contest(benchmark: Benchmark, splits: Splits, models: Mapping[str, ModelFiles], protocol: Protocol) -> Contest:
-    settings = protocol.settings
-    used = splits.sampled(settings.train_size, settings.dev_size, settings.test_size, settings.dev_only)
-    entrants = {name: _Trials(benchmark, splits, used, name, model, protocol).run() for name, model in models.items()}
+def hold_contests(
+    benchmarks: Sequence[Benchmark], splits: Sequence[Splits], models: Mapping[str, ModelFiles], protocol: Protocol
+) -> list[Contest]:
+    settings, lineups = protocol.settings, []
+    with _workers(protocol.ranks) as pool:
+        for benchmark, own in zip(benchmarks, splits, strict=True):
+            used = own.sampled(settings.train_size, settings.dev_size, settings.test_size, settings.dev_only)
+            lineups.append([_Trials(benchmark, own, used, *each, protocol, pool) for each in models.items()])
+            for trials in lineups[-1]:
+                trials.begin()
+        return [_contest(lineup) for lineup in lineups]
 
+
+def _workers(ranks: int) -> AbstractContextManager[Executor | None]:
+    if ranks == 1:
+        return nullcontext()
+    from sublang.finetune.workers import workers
+
+    return workers(ranks)
+
+
+def _contest(lineup: Sequence["_Trials"]) -> Contest:
+    entrants, first = {trials.name: trials.run() for trials in lineup}, lineup[0]
+    benchmark, splits, used, protocol = first.benchmark, first.splits, first.used, first.protocol
+    settings = protocol.settings
     sizes = settings.model_dump(include={"train_size", "dev_only", "dev_size" if settings.dev_only else "test_size"})
     stage = Stage(
         f"{benchmark.name}, floors",
@@ -71,34 +92,55 @@ class _Trials:
     name: str
     model: ModelFiles
     protocol: Protocol
+    pool: Executor | None
+    ordered: dict[Path, Future[None]] = field(default_factory=dict)  # from the pool, by the stage's folder
 
     @property
     def folder(self) -> Path:
         return self.protocol.out / "finetune" / safe_name(self.name) / self.benchmark.name
 
     @cached_property
-    def prepared(self) -> "Prepared":
-        from sublang.finetune.preparation import prepare
-
-        return prepare(self.benchmark.name, self.splits, self.model, self.protocol.settings)
+    def finetunes(self) -> Finetunes:
+        return Finetunes(self.benchmark.name, self.splits, self.model, self.protocol.settings)
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
         return {"model": self.model.fingerprint, "benchmark": self.benchmark.identity()}
 
+    @property
+    def rates(self) -> Sequence[float]:
+        return self.protocol.settings.rates(self.model.width, self.benchmark.kind)
+
+    def begin(self) -> None:
+        """Order what waits for nothing: the search, or without one the seeds."""
+        self._order(self._search() or self._seeds(self.rates[0]))
+
     def run(self) -> Entrant:
-        settings, first = self.protocol.settings, self.protocol.first_seed
-        rates, search = settings.rates(self.model.width, self.benchmark.kind), {}
-        for rate in rates if len(rates) > 1 else ():
-            stage = self._stage(first, rate, f"rate {rate:g}")
+        search = {}
+        for stage in self._search():
             with self._tracked(stage, "search") as run:
                 self._ensure(stage, run)
-            search[rate] = stage.summary["dev_score"]
-        rate = max(search, key=search.__getitem__, default=rates[0])
-        trials = [self._trial(seed, rate) for seed in range(first, first + settings.seeds)]
+            search[stage.settings["finetune"]["learning_rate"]] = stage.summary["dev_score"]
+        rate = max(search, key=search.__getitem__, default=self.rates[0])
+        self._order(stages := self._seeds(rate))
+        trials = [self._trial(stage) for stage in stages]
+        vars(self).pop("finetunes", None)  # with the benchmark's tokens
         for stale in set(self.folder.glob("seed-*")) - {self.protocol.out / each.folder for each in trials}:
             shutil.rmtree(stale)
         return Entrant(trials, rate, search)
+
+    def _search(self) -> list[Stage]:
+        rates = self.rates if len(self.rates) > 1 else ()
+        return [self._stage(self.protocol.first_seed, rate, f"rate {rate:g}") for rate in rates]
+
+    def _seeds(self, rate: float) -> list[Stage]:
+        first = self.protocol.first_seed
+        return [self._stage(seed, rate, f"seed {seed}") for seed in range(first, first + self.protocol.settings.seeds)]
+
+    def _order(self, stages: Sequence[Stage]) -> None:
+        for stage in stages:
+            if self.pool and stage.folder not in self.ordered and not stage.finished:
+                self.ordered[stage.folder] = self.pool.submit(self.finetunes.build, stage)
 
     def _stage(self, seed: int, rate: float, title: str) -> Stage:
         finetune = self.protocol.settings.model_dump(exclude={"seeds"}) | {"learning_rate": rate}
@@ -113,12 +155,14 @@ class _Trials:
 
     def _tracked(self, stage: Stage, step: str) -> Any:
         tags = {"stage": step, "model": self.name, "benchmark": self.benchmark.name, "seed": stage.settings["seed"]}
-        tags |= {"metric": self.benchmark.official_metric, **(self.protocol.tags or {})}
+        tags["metric"] = self.benchmark.official_metric
+        if self.protocol.tag_domains:
+            tags["domain"] = self.benchmark.domain or "custom"
         return self.protocol.parent.child(stage.name, stage.key, tags, stage.settings)
 
-    def _trial(self, seed: int, rate: float) -> Trial:
+    def _trial(self, stage: Stage) -> Trial:
         """Only here is the test set scored: the rates that lost the search never are."""
-        stage = self._stage(seed, rate, f"seed {seed}")
+        seed = stage.settings["seed"]
         shown = Stage(stage.name, self.folder / f"seed-{seed}", stage.settings)
         if shown.stamp() and not stage.finished:
             console.note(f"{stage.name}: running again, because {shown.changes()}")
@@ -139,22 +183,12 @@ class _Trials:
         def mirror(*rows: dict[str, Any]) -> None:
             run.log_curves(rows, CURVES)
 
-        if stage.finished:
+        if ordered := self.ordered.pop(stage.folder, None):
+            ordered.result()
+        elif stage.finished:
             console.note(f"{stage.name}: reused")
         else:
-            from sublang.finetune.loop import finetune
-            from sublang.finetune.saved import save_task_model
-
-            data, rate = self.prepared, stage.settings["finetune"]["learning_rate"]
-            outcome = finetune(data, self.protocol.settings, rate, stage.settings["seed"], stage.name, mirror)
-            with stage.building() as (folder, summary):
-                pairs = zip(self.used.test, outcome.predictions, strict=True)
-                write_log(folder / "predictions.jsonl", ({"id": each.id, "prediction": own} for each, own in pairs))
-                write_log(folder / "metrics.jsonl", outcome.log)
-                if self.protocol.keep_models:
-                    save_task_model(outcome.model, outcome.task, self.model, folder / "model")
-                best = outcome.log[outcome.best_epoch - 1]["dev_score"]
-                summary.update(dev_score=best, best_epoch=outcome.best_epoch, counts=data.counts)
+            self.finetunes.build(stage, mirror)
         summary, sizes = stage.summary, {f"{name}_examples": len(each) for name, each in self.used.by_name.items()}
         mirror(*read_log(stage.folder / "metrics.jsonl"))
         run.log_numbers({"best": summary["dev_score"]}, "dev")

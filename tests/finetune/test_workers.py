@@ -1,0 +1,63 @@
+"""Fine-tunes side by side, under `--ranks`."""
+
+import json
+import signal
+
+import psutil
+import pytest
+
+from tests import tiny
+from tests.pretrain.jobs import started, wait_for
+
+CLASSIFY, NER = (tiny.DEMO / f"{kind}.yaml" for kind in ("classify", "ner"))
+
+
+def test_two_ranks_give_the_results_of_one(cli, workdir, bert):
+    def scored(out, *more):
+        settings = ("seeds=2", "epochs=1", "precision=fp32", "learning_rate=[1e-9, 3e-3]")
+        options = [f"--set=finetune.{each}" for each in settings]
+        said = cli("evaluate", bert, "--benchmark", CLASSIFY, NER, "--out", out, *options, *more)
+        rows = json.loads((workdir / out / "results.json").read_text())["results"]
+        return said.err, [(row["learning_rate"], row["search"], row["scores"]) for row in rows]
+
+    said, together = scored("two", "--ranks=2")
+    assert together == scored("one")[1]
+    assert said.count(": reused") == 2  # the first seed is the search's winner
+    assert len(list((workdir / "two").glob("finetune/*/*/trials/*"))) == 6
+    assert scored("two")[0].count(": reused") == 8
+
+
+def test_a_mistake_found_by_a_worker_reaches_the_user(cli, workdir, bert):
+    said = cli("evaluate", bert, "--benchmark", CLASSIFY, "--ranks=2", "--set=finetune.learning_rate=1e8", status=2)
+    assert "Lower finetune.learning_rate" in said.err and "Traceback" not in said.err
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("whom", "sent", "status", "words"),
+    [
+        ("command", signal.SIGTERM, 143, "The same command continues"),
+        ("command", signal.SIGKILL, -9, ""),
+        ("worker", signal.SIGKILL, 2, "Use fewer ranks"),
+    ],
+)
+def test_no_worker_outlives_the_command(workdir, bert, whom, sent, status, words):
+    many = [f"--set=finetune.{each}" for each in ("epochs=3", "seeds=100")]
+    arguments = ["evaluate", str(bert), "--benchmark", str(CLASSIFY), "--out", str(workdir / "out"), "--ranks=2"]
+    with started([*arguments, *many], log := workdir / "log") as job:
+        wait_for(lambda: any(workdir.glob("out/finetune/*/*/seed-0")) or not job.is_alive())
+        command = psutil.Process(job.pid)
+        workers = [each for each in command.children() if "--multiprocessing-fork" in each.cmdline()]
+        assert len(workers) == 2
+        (command if whom == "command" else workers[0]).send_signal(sent)
+        job.join(120)
+        assert job.exitcode == status, log.read_text()
+        wait_for(lambda: not any(map(is_alive, workers)), 120)
+    assert len(list(workdir.glob("out/finetune/*/*/trials/*"))) < 100
+    assert words in log.read_text() and "Traceback" not in log.read_text()
