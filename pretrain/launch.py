@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-_STARTER = "SUBLANG_STARTED_BY"
+from sublang.stopping import STARTER
 
 
 def launch(ranks: int, arguments: Sequence[str], tracking_uri: str) -> int:
@@ -26,7 +26,7 @@ def launch(ranks: int, arguments: Sequence[str], tracking_uri: str) -> int:
         *(sys.executable, "-m", "deepspeed.launcher.launch", f"--world_info={world}", "--quiet"),
         *("--master_addr=127.0.0.1", f"--master_port={port}", "--module", "sublang.pretrain", *arguments),
     ]
-    environment = {**os.environ, _STARTER: str(os.getpid()), "MLFLOW_TRACKING_URI": tracking_uri}
+    environment = {**os.environ, STARTER: str(os.getpid()), "MLFLOW_TRACKING_URI": tracking_uri}
     with subprocess.Popen(command, stdout=sys.__stderr__, env=environment) as launcher:
         try:
             return launcher.wait()
@@ -36,7 +36,7 @@ def launch(ranks: int, arguments: Sequence[str], tracking_uri: str) -> int:
 
 def starters() -> list[int]:
     """The processes that this rank must not outlive. Killing one of them passes no signal on to the ranks."""
-    found = [int(os.environ[_STARTER])] if _STARTER in os.environ else []
+    found = [int(os.environ[STARTER])] if STARTER in os.environ else []
     with suppress(psutil.Error):
         for process in psutil.Process().parents()[:2]:
             command = process.cmdline()[:4]

@@ -126,7 +126,9 @@ def _pretrain_in_ranks(recipe: Recipe, out: Path, ranks: int, uri: str) -> None:
         resolved = Path(scratch, "recipe.yaml")
         write_text(resolved, recipe.to_yaml())
         status = launch(ranks, [str(resolved), "--out", str(out)], uri)
-    if status == 2 or status in stopping.CAUSES:  # a rank has said why
+    if status in stopping.CAUSES:
+        raise stopping.Stopped(status)
+    if status == 2:  # a rank has said why
         raise SystemExit(status)
     if status:
         with suppress(SublangError), claim(out):  # a rank that was killed has left its runs RUNNING

@@ -14,6 +14,7 @@ import psutil
 TIME_IS_UP = 75  # EX_TEMPFAIL, the status that asks to be run again
 GRACE_SECONDS = 30  # as long as DeepSpeed's launcher waits before it kills
 CALLER = "SUBLANG_CALLED_BY"  # holds the id of a Python program that a command must not outlive
+STARTER = "SUBLANG_STARTED_BY"  # in a rank, holds the id of the command that started it for `--ranks`
 CAUSES = {128 + signal.SIGINT: "Ctrl-C", 128 + signal.SIGTERM: "SIGTERM", TIME_IS_UP: "the time limit"}
 
 

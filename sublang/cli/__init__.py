@@ -56,7 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with nullcontext() if given[:1] == ["pretrain"] else stopping.listening():
             app(_one_flag_a_benchmark(given), prog_name="sublang")
     except stopping.Stopped as stopped:
-        console.note(str(stopped))
+        if stopping.STARTER not in os.environ:  # or that command says so
+            console.note(str(stopped))
         sys.exit(stopped.status)
     except Exception as error:
         if message := shortage(error):

@@ -107,6 +107,7 @@ def test_ranks_save_on_sigterm_never_outlive_their_starter_and_never_hang(workdi
         assert job.wait(60) == 143
         assert all(map(has_ended, ranks))
     assert_saved_and("KILLED")
+    assert log.read_text().count("The same command continues") == 1
     for arguments in (ours, tiny.launcher_command(2, "sublang.pretrain", recipe, "--out", out)):
         with training_in_two_ranks(arguments, out, log) as (job, ranks):
             job.kill()
