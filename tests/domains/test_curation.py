@@ -111,6 +111,19 @@ def test_a_benchmark_kept_out_ahead_can_be_added_without_a_new_corpus(cli, workd
     assert "corpus: reused" in cli(*command, *scored).err
 
 
+def test_two_benchmarks_of_one_name_are_both_guarded(cli, workdir, bert):
+    for at, name in enumerate(("scored", "further")):
+        for split, first in (("train", 20), ("test", 4 * at)):
+            rows = [{"text": text, "label": "ab"[n % 2]} for n, text in enumerate(TEXTS[first : first + 4])]
+            tiny.write_jsonl(workdir / f"{name}.{split}.jsonl", rows)
+        files = f"train: {name}.train.jsonl, dev: {name}.test.jsonl, test: {name}.test.jsonl"
+        (workdir / f"{name}.yaml").write_text(f"{{name: own, kind: classify, {files}}}")
+    corpus = {"sources": [source(workdir, "a", TEXTS)], "decontaminate": {"benchmarks": ["further.yaml"]}}
+    recipe = tiny.write_recipe(workdir, bert, corpus=corpus, benchmarks=["scored.yaml"])
+    cli("run", recipe, "--out", "run", "--until", "corpus")
+    assert {each.text for each in tiny.read_corpus(workdir / "run/corpus")} == set(TEXTS[8:])
+
+
 def test_selection_keeps_the_documents_most_like_the_sample(tmp_path):
     like = source(tmp_path, "like", tiny.TEXTS[:15])
     everyday = (tiny.SHIPPED.parent / "subwords/general.txt").read_text().split("\n\n")

@@ -56,9 +56,9 @@ def test_an_export_predicts_as_its_source(bert, tmp_path, task, form, int8):
 
 
 @pytest.mark.parametrize(("family", "form"), [("bert", "sentence-transformers"), ("modernbert", "onnx")])
-def test_exported_embeddings_equal_their_sources(model_of, tmp_path, family, form):
+def test_exported_embeddings_equal_their_sources(cli, model_of, tmp_path, family, form):
     source = trained(model_of("bert"), "retrieve")[0] if family == "bert" else model_of(family)
-    sublang.export(source, form, out=tmp_path / "out")
+    assert json.loads(cli("export", source, "--format", form, "--out", tmp_path / "out").out)["difference"] < 1e-4
     theirs, ours = run_example(tmp_path / "out"), sublang.Embedder(source)
     assert names_no_folder(tmp_path / "out", tmp_path.parent)
     if form == "onnx":
@@ -92,7 +92,8 @@ print(json.dumps(found))
 def test_the_card_follows_a_task_model_back_to_its_corpus(bert, workdir, cli):
     tasks = [str(tiny.DEMO / f"{name}.yaml") for name in ("classify", "ner")]
     sources = [{"path": str(tiny.DEMO / "corpus.jsonl"), "licence": "CC0 | free"}, {"benchmark": tasks[0]}]
-    recipe = tiny.write_recipe(workdir, bert, corpus={"sources": sources, "heldout": 0.1}, benchmarks=tasks[:1])
+    corpus = {"sources": sources, "heldout": 0.1, "decontaminate": {"benchmarks": [str(tiny.DEMO / "qa.yaml")]}}
+    recipe = tiny.write_recipe(workdir, bert, corpus=corpus, benchmarks=tasks[:1])
     cli("run", recipe, "--out", "adapted", "--until", "pretrain")
     cli("export", "adapted", "--out", "early")
     assert "nothing shows that adaptation helped" in card_of(workdir / "early")[1]
@@ -104,7 +105,8 @@ def test_the_card_follows_a_task_model_back_to_its_corpus(bert, workdir, cli):
     assert head["pipeline_tag"] == "token-classification" and "base_model" not in head
     scores = [row["mean"] for run in ("tagger", "adapted") for row in sublang.Results.load(run).scores]
     assert all(f"| {score:.1f}" in body for score in scores)
-    assert "| local files, `corpus.jsonl` | 40 | CC0 \\| free |" in body and "test text of demo_classify" in body
+    assert "| local files, `corpus.jsonl` | 40 | CC0 \\| free |" in body
+    assert "test text of demo_classify, demo_qa" in body
     assert "not checked against the test set of `demo_ner`" in body
     assert names_no_folder(workdir / "out", workdir.parent, tiny.DEMO)
 
