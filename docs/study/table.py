@@ -46,4 +46,5 @@ def table(sweeps: Sequence[Results], model: str, baselines: Sequence[str]) -> It
 if __name__ == "__main__":
     found = [json.loads(Path(folder, "results.json").read_text()) for folder in sys.argv[1:]]
     for shown, against in (("adapted", ("base", "control")), ("extended", ("adapted",))):
-        print(*(f"| {' | '.join(row)} |" for row in table(found, shown, against)), sep="\n", end="\n\n")
+        if any(row["model"] == shown for results in found for row in results["results"]):
+            print(*(f"| {' | '.join(row)} |" for row in table(found, shown, against)), sep="\n", end="\n\n")
