@@ -1,4 +1,4 @@
-"""The study's tables as Markdown, from the folders of its sweeps: `python docs/study/table.py runs/study/*/`."""
+"""The study's tables as Markdown, from its sweeps: `python docs/study/table.py runs/study/*/results.json`."""
 
 import json
 import math
@@ -44,7 +44,7 @@ def table(sweeps: Sequence[Results], model: str, baselines: Sequence[str]) -> It
 
 
 if __name__ == "__main__":
-    found = [json.loads(Path(folder, "results.json").read_text()) for folder in sys.argv[1:]]
+    found = [json.loads(Path(name).read_text()) for name in sys.argv[1:]]
     for shown, against in (("adapted", ("base", "control")), ("extended", ("adapted",))):
         if any(row["model"] == shown for results in found for row in results["results"]):
             print(*(f"| {' | '.join(row)} |" for row in table(found, shown, against)), sep="\n", end="\n\n")
