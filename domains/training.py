@@ -140,7 +140,7 @@ class Finetune(Section):
     def _are_rates(cls, given: Any) -> Any:
         rates = given if isinstance(given, list) else [given]
         if given is not None and not (rates and all(type(rate) in (int, float) and 0 < rate < 1e9 for rate in rates)):
-            raise ValueError(f"got {given!r}. Give a number above 0, or a list of them, as in [3e-5, 1e-4].")
+            raise ValueError(f"got {given!r}. Give a number above 0 and below 1e9, or a list, as in [3e-5, 1e-4].")
         return given
 
     def rates(self, width: int, kind: str) -> list[float]:
