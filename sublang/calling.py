@@ -14,6 +14,7 @@ from sublang.errors import SublangError
 from sublang.stopping import CALLER, TIME_IS_UP
 
 _ERROR = "error: "
+_BAD_INPUT = 2
 
 
 def call(arguments: Sequence[str]) -> None:
@@ -46,5 +47,7 @@ def call(arguments: Sequence[str]) -> None:
         raise KeyboardInterrupt
     if job.returncode == TIME_IS_UP:
         raise SublangError("pretrain.time_limit_minutes: the time is up, and the run is saved. Call again to go on.")
+    if job.returncode == _BAD_INPUT and not problem:
+        raise SublangError("an argument was refused. Correct the one that is named above.")
     if job.returncode:
         raise SublangError(problem or f"the job ended with status {job.returncode}; see above. Call again to resume.")

@@ -2,10 +2,14 @@
 
 import json
 import signal
+import time
+from concurrent.futures.process import BrokenProcessPool
 
 import psutil
 import pytest
 
+import sublang
+from sublang.finetune.workers import workers
 from tests import tiny
 from tests.pretrain.jobs import started, wait_for
 
@@ -25,6 +29,30 @@ def test_two_ranks_give_the_results_of_one(cli, workdir, bert):
     assert said.count(": reused") == 2  # the first seed is the search's winner
     assert len(list((workdir / "two").glob("finetune/*/*/trials/*"))) == 6
     assert scored("two")[0].count(": reused") == 8
+
+
+@pytest.mark.parametrize("command", ["run", "sweep"])
+def test_a_recipe_leaves_its_fine_tunes_to_the_workers(cli, workdir, bert, monkeypatch, command):
+    more = {"sweep": {"variants": {"one": {}, "other": {"pretrain": {"steps": 2}}}}} if command == "sweep" else {}
+    recipe = tiny.write_recipe(workdir, bert, {"diagnostic_tokens": 0}, benchmarks=[str(CLASSIFY)], **more)
+    cli(command, recipe, "--out", "out", "--set=finetune.seeds=1")
+    monkeypatch.delattr("sublang.finetune.loop.finetune")  # from this process alone
+    cli(command, recipe, "--out", "out", "--ranks=2")
+    assert {len(row["scores"]) for row in json.loads((workdir / "out/results.json").read_text())["results"]} == {2}
+
+
+def test_python_passes_its_ranks_on(workdir, bert, capsys):
+    with pytest.raises(sublang.SublangError, match="an argument was refused"):
+        sublang.evaluate(bert, CLASSIFY, ranks=0)
+    assert "'--ranks'" in capsys.readouterr().err
+
+
+def test_a_stop_does_not_wait_for_the_work_under_way():
+    with pytest.raises(KeyboardInterrupt), workers(1) as pool:
+        work = pool.submit(time.sleep, 120)
+        wait_for(work.running)
+        raise KeyboardInterrupt
+    assert isinstance(work.exception(), BrokenProcessPool)
 
 
 def test_a_mistake_found_by_a_worker_reaches_the_user(cli, workdir, bert):
@@ -53,11 +81,11 @@ def test_no_worker_outlives_the_command(workdir, bert, whom, sent, status, words
     with started([*arguments, *many], log := workdir / "log") as job:
         wait_for(lambda: any(workdir.glob("out/finetune/*/*/seed-0")) or not job.is_alive())
         command = psutil.Process(job.pid)
-        workers = [each for each in command.children() if "--multiprocessing-fork" in each.cmdline()]
-        assert len(workers) == 2
-        (command if whom == "command" else workers[0]).send_signal(sent)
+        spawned = [each for each in command.children() if "--multiprocessing-fork" in each.cmdline()]
+        assert len(spawned) == 2
+        (command if whom == "command" else spawned[0]).send_signal(sent)
         job.join(120)
         assert job.exitcode == status, log.read_text()
-        wait_for(lambda: not any(map(is_alive, workers)), 120)
+        wait_for(lambda: not any(map(is_alive, spawned)), 120)
     assert len(list(workdir.glob("out/finetune/*/*/trials/*"))) < 100
     assert words in log.read_text() and "Traceback" not in log.read_text()
