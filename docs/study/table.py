@@ -30,21 +30,29 @@ def mean_gain(comparisons: Sequence[Comparison]) -> str:
     return f"{mean:+.1f} ({mean - margin:+.1f} to {mean + margin:+.1f})"
 
 
+def means(label: str, gains: Sequence[Sequence[Comparison]]) -> list[str]:
+    """A row with only its differences filled in. `gains` has each benchmark's comparisons, one for each baseline."""
+    differences = [mean_gain(column) for column in zip(*gains, strict=True)]
+    return [label, "", "", *[""] * (len(differences) + 1), *differences]
+
+
 def table(sweeps: Sequence[Results], model: str, baselines: Sequence[str]) -> Iterator[list[str]]:
     models, gains = [*baselines, model], []
     yield (columns := ["benchmark", "metric", "floor", *models, *(f"{model} less {each}" for each in baselines)])
     yield ["---"] * len(columns)
     for results in sweeps:
         rows = {(row["benchmark"], row["model"]): row for row in results["results"]}
-        for name in (name for name in results["benchmarks"] if (name, model) in rows):
+        for name in (names := results["benchmarks"]):
             gains.append([compared(results, name, model, baseline) for baseline in baselines])
             own, scores = rows[name, model], [spread(rows[name, each]) for each in models]
             yield [f"`{name}`", own["metric"], f"{own['floor']:.1f}", *scores, *map(judged, gains[-1])]
-    yield [f"mean of {len(gains)}", "", "", *[""] * len(models), *map(mean_gain, zip(*gains, strict=True))]
+        yield means(f"{results['run']['domain']} mean", gains[-len(names) :])
+    if len(sweeps) > 1:
+        yield means(f"mean of {len(gains)}", gains)
 
 
 if __name__ == "__main__":
     found = [json.loads(Path(name).read_text()) for name in sys.argv[1:]]
     for shown, against in (("adapted", ("base", "control")), ("extended", ("adapted",))):
-        if any(row["model"] == shown for results in found for row in results["results"]):
-            print(*(f"| {' | '.join(row)} |" for row in table(found, shown, against)), sep="\n", end="\n\n")
+        if sweeps := [results for results in found if any(row["model"] == shown for row in results["results"])]:
+            print(*(f"| {' | '.join(row)} |" for row in table(sweeps, shown, against)), sep="\n", end="\n\n")
