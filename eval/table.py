@@ -104,7 +104,19 @@ def warnings(results: Results) -> list[str]:
             ]
             more = f" and {len(names) - 8} more" if len(names) > 8 else ""
             lines.append(f"{opening} never predicts {', '.join(names[:8])}{more}.")
+        lines += [f"{opening}, {line}" for line in _failed_seeds(row)]
     return lines
+
+
+def _failed_seeds(row: dict[str, Any]) -> list[str]:
+    """Seeds far behind the best one on dev. The ratio is a rule of thumb; the gap passes over noise near zero."""
+    peaks = [max(scores, default=0.0) for scores in row["dev_scores"]]
+    return [
+        f"seed {seed} seems to have failed: {peak:.1f} on dev, where another reached {max(peaks):.1f}. It still counts "
+        f"in the mean. Try a finetune.learning_rate under {row['learning_rate']:g}, or more finetune.epochs."
+        for seed, peak in zip(row["seeds"], peaks, strict=True)
+        if peak < max(peaks) / 2 and peak <= max(peaks) - 10
+    ]
 
 
 def remarks(results: Results) -> list[str]:

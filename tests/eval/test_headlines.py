@@ -1,6 +1,6 @@
 import pytest
 
-from sublang.eval.table import headlines
+from sublang.eval.table import headlines, warnings
 
 
 @pytest.mark.parametrize(
@@ -17,3 +17,23 @@ from sublang.eval.table import headlines
 def test_a_headline_leads_with_what_was_found(verdicts, expected):
     comparisons = [{"model": "b", "verdict": verdict} for verdict in verdicts]
     assert headlines({"results": [{"model": "a"}, {"model": "b"}], "comparisons": comparisons}) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("dev_scores", "failed"),
+    [
+        (
+            [[0, 65.5, 42], [0, 0, 0], [0, 40, 56]],
+            ["seed 8 seems to have failed: 0.0 on dev, where another reached 65.5"],
+        ),
+        ([[60], [40], [31]], []),
+        ([[6], [1], [0]], []),
+        ([[], [], []], []),
+    ],
+)
+def test_a_seed_far_behind_the_others_on_dev_is_named_with_a_remedy(dev_scores, failed):
+    row = {"model": "a", "benchmark": "tos", "mean": 38, "floor": 20, "never_predicted": {}, "learning_rate": 2e-4}
+    row |= {"seeds": [7, 8, 9], "dev_scores": dev_scores}
+    lines = warnings({"results": [row], "benchmarks": {"tos": {"floors": {}}}})
+    assert [line.split(". ")[0] for line in lines] == [f"tos: a, {each}" for each in failed]
+    assert all("finetune.learning_rate under 0.0002" in line for line in lines)
