@@ -99,7 +99,7 @@ def _lacking(folder: Path, weights: bool) -> str | None:
 
 
 def _download(name: str, weights: bool) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 
     with suppress(ValueError):  # a malformed name is reported below
         cached = try_to_load_from_cache(name, "config.json")
@@ -107,9 +107,11 @@ def _download(name: str, weights: bool) -> Path:
             return Path(cached).parent
     console.note(f"model: downloading {name}")
     try:
+        # Left to itself, the client asks for the newest commit, which a mirror may know of and not hold.
+        commit = Path(hf_hub_download(name, "config.json")).parent.name
         for patterns in _WEIGHTS if weights else [[]]:
             wanted = _SETTINGS + _VOCABULARIES + patterns
-            folder = Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns="*/*"))
+            folder = Path(snapshot_download(name, revision=commit, allow_patterns=wanted, ignore_patterns="*/*"))
             if _matching(folder, patterns):
                 break
     except Exception as error:  # the hub client lets its HTTP library's errors through
