@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.errors import SublangError
 from sublang.eval.data.readers import read_examples
+from sublang.eval.data.readers.reading import Reading
 from sublang.eval.data.splits import Splits
 from sublang.eval.scoring.floors import floor_scores
 from sublang.eval.scoring.metrics import Scoring, official_score, score
@@ -61,6 +62,41 @@ def as_json(**record):
 def test_entities_that_nest_cross_or_coincide_are_all_read(tmp_path, write):
     (example,) = read_examples(write(tmp_path), "nested", notes=(notes := Counter()))
     assert (example.words, example.spans) == (WORDS, SPANS) and not notes
+
+
+INNER, OUTER, EMPTY = "O B-Protein O O O B-Cell O", "O B-DNA I-DNA I-DNA O O O", "O O O O O O O"
+BOTH = ((1, 2, "Protein"), (1, 4, "DNA"), (5, 6, "Cell"))
+
+
+def read_columns(folder, *layers, header=(), **settings):
+    rows = [header] * bool(header) + list(zip(WORDS, *map(str.split, layers), strict=True))
+    (folder / "a.tsv").write_text("".join("\t".join(row) + "\n" for row in rows))
+    return read_examples(folder / "a.tsv", "nested", Reading.model_validate(settings))[0].spans
+
+
+@pytest.mark.parametrize(
+    ("layers", "spans"),
+    [
+        ((INNER, OUTER, EMPTY, EMPTY), BOTH),
+        (("O B-DNA I-DNA I-DNA O B-Cell O", "O B-Protein O O O O O"), BOTH),
+        (("B-NP I-NP I-NP I-NP B-PP B-NP I-NP", INNER, OUTER), BOTH),
+        (("B-NP I-NP I-NP I-NP B-PP B-NP I-NP", OUTER), ((1, 4, "DNA"),)),
+        ((INNER, "O B-Protein O O O O O"), ((1, 2, "Protein"),)),
+    ],
+    ids=["inner first", "outer first", "after phrases", "phrases are no layer", "nor are gold tags before predicted"],
+)
+def test_each_column_of_overlapping_entities_is_read(tmp_path, layers, spans):
+    assert read_columns(tmp_path, *layers) == spans
+
+
+def test_the_columns_of_layers_can_be_listed_by_number_or_name(tmp_path):
+    assert read_columns(tmp_path, OUTER, EMPTY, INNER, fields={"tags": [2, 4]}) == BOTH
+    named = {"header": ("word", "outer", "inner"), "relabel": {"Cell": None}}
+    assert read_columns(tmp_path, OUTER, INNER, fields={"tags": ["outer", "inner"]}, **named) == BOTH[:2]
+    with pytest.raises(SublangError, match='no column "third" among word, outer, inner'):
+        read_columns(tmp_path, OUTER, INNER, fields={"tags": ["outer", "third"]}, **named)
+    with pytest.raises(SublangError, match=r'a\.tsv:2: tag "DNA" has no B-/I- prefix'):
+        read_columns(tmp_path, INNER, "O DNA O O O O O", fields={"tags": [2, 3]})
 
 
 @pytest.mark.parametrize("entity", [[2, 2, "DNA"], [5, 8, "DNA"], [-1, 2, "DNA"], ["1", 2, "DNA"], [1, 2], [1, 2, ""]])

@@ -5,7 +5,7 @@ The word comes first, after any columns that only count. The tag comes last, bef
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -29,12 +29,13 @@ class Columns:
     counter: int | None = None  # it numbers the words of each sentence
     first_number: str = "1"
     inner: tuple[int, ...] = ()  # tags of entities within those of `tag`
+    layers: tuple[int, ...] = ()  # tags that are read as well, where entities may overlap
     named: bool = False  # by a header
 
     @property
     def width(self) -> int:
         """The number of cells that a word's row needs."""
-        return 1 + max(self.word + (self.tag == -1), self.tag, *self.inner)
+        return 1 + max(self.word + (self.tag == -1), self.tag, *self.inner, *self.layers)
 
     def prepared(self, cells: list[str]) -> list[str]:
         """With no header to go by, empty cells beside a word and its tag are padding."""
@@ -61,7 +62,7 @@ def is_comment(cells: list[str], columns: Columns) -> bool:
 
 def unnamed_columns(head: Sequence[Cells], reading: Reading, path: str) -> Columns:
     """Works out the columns from a file's first rows. `fields` may give them as numbers from 1."""
-    word, tag = (_given(reading, name, path) for name in ("words", "tags"))
+    words, tags = (_given(reading, name, path) for name in ("words", "tags"))
     table = [_trimmed(cells) for _, cells in head if not (cells and cells[0].startswith(("#", "-DOCSTART-")))]
     table = [cells for cells in table if len(cells) > 1 or not any(cells)]
     body = [cells for cells in table if cells and any(cells[:-1])]
@@ -71,28 +72,31 @@ def unnamed_columns(head: Sequence[Cells], reading: Reading, path: str) -> Colum
     counted = 0
     while len(body) > 1 and counted < width - 2 and _only_counts([cells[counted] for cells in body]):
         counted += 1
-    word = counted if word is None else word
-    inner: tuple[int, ...] = ()
-    if tag is None and width > word + 2 and all(len(cells) == width for cells in body):
-        tag, inner = _outer_tags(body, word, path)
+    word, inner = words[0] if words else counted, tuple[int, ...]()
+    if not tags and width > word + 2 and all(len(cells) == width for cells in body):
+        if reading.keeps_overlaps:
+            tags = _layers(body, word)
+        if not tags:
+            tags, inner = _outer_tags(body, word, path)
     numbers = {at: [int(each[at]) for each in body if each[at].isdecimal()] for at in range(min(counted, word))}
     counter = next((at for at, own in numbers.items() if _numbers_words(own)), None)
     sentence = max((at for at, own in numbers.items() if _numbers_sentences(own)), default=None)
     return Columns(
         word,
-        -1 if tag is None else tag,
+        tags[0] if tags else -1,
         sentence if counter is None and all(table[:-1]) else None,
         counter=counter,
         first_number="1" if counter is None else str(min(numbers[counter])),
         inner=inner,
+        layers=tuple(tags[1:]) if reading.keeps_overlaps else (),
     )
 
 
-def _given(reading: Reading, name: str, path: str) -> int | None:
-    numbers = [int(each) - 1 for each in reading.mapped(name)[:1] if each.isdecimal()]
-    if numbers == [-1]:
+def _given(reading: Reading, name: str, path: str) -> list[int]:
+    numbers = [int(each) - 1 for each in reading.mapped(name) if each.isdecimal()]
+    if -1 in numbers:
         raise SublangError(f"{path}: fields.{name} is 0, and columns are numbered from 1. Add 1 to it.")
-    return numbers[0] if numbers else None
+    return numbers
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -114,26 +118,39 @@ def _numbers_sentences(numbers: Sequence[int]) -> bool:
     return any(earlier == later for earlier, later in pairwise(numbers))
 
 
-def _outer_tags(body: Sequence[list[str]], word: int, path: str) -> tuple[int | None, tuple[int, ...]]:
-    """Returns the column of the outermost entities and those nested in it, or None if it is the last.
+def _first_layer(body: Sequence[list[str]], word: int, fits: Callable[[Iterator[bool]], bool]) -> int:
+    """Returns the first of the last columns in which each entity overlaps one of the column before.
 
-    Phrases before the entities, as in CoNLL-2003, and gold tags before predicted ones are no nesting.
+    `fits` says how many of an entity's words must lie in such a one: `all` or `any`. Phrases before the entities, as
+    in CoNLL-2003, and gold tags before predicted ones are no layers.
     """
-    last = tag = len(body[0]) - 1
+    tag = len(body[0]) - 1
     while tag - 1 > word and all(is_tag(each) for cells in body for each in cells[tag - 1 : tag + 1]):
-        outer, inner = (set(to_spans([cells[at] for cells in body])) for at in (tag - 1, tag))
-        covered = {at for start, stop, _ in outer for at in range(start, stop)}
-        is_within = all(start in covered and stop - 1 in covered for start, stop, _ in inner)
-        if any(kind in _PHRASES for *_, kind in outer) or outer & inner or not is_within:
+        before, own = (set(to_spans([cells[at] for cells in body])) for at in (tag - 1, tag))
+        covered = {at for start, stop, _ in before for at in range(start, stop)}
+        overlaps = all(fits(at in covered for at in range(start, stop)) for start, stop, _ in own)
+        if any(kind in _PHRASES for *_, kind in before) or before & own or not overlaps:
             break
-        if outer and {span[:2] for span in outer} == {span[:2] for span in inner}:  # coarse types, then fine ones
+        if before and {span[:2] for span in before} == {span[:2] for span in own}:  # coarse types, then fine ones
             break
         tag -= 1
+    return tag
+
+
+def _layers(body: Sequence[list[str]], word: int) -> list[int]:
+    """Returns the columns of overlapping entities, whether the outer come first or the inner, as in GENIA."""
+    found = list(range(_first_layer(body, word, any), len(body[0])))
+    return found if len(found) > 1 else []
+
+
+def _outer_tags(body: Sequence[list[str]], word: int, path: str) -> tuple[list[int], tuple[int, ...]]:
+    """Returns the column of the outermost entities and those nested in it, or nothing if it is the last."""
+    last, tag = len(body[0]) - 1, _first_layer(body, word, all)
     if tag == last or not any(cells[tag] != "O" for cells in body):
-        return None, ()
+        return [], ()
     if all(each == "O" for cells in body for each in cells[tag + 1 :]):
         raise SublangError(
             f"{path}: its last column has only O, and column {tag + 1} has entities. "
-            f"Say which holds the tags: fields: {{tags: {tag + 1}}}."
+            f"Say which holds the tags: fields: {{tags: {tag + 1}}}. For layers of entities, set kind: nested."
         )
-    return tag, tuple(range(tag + 1, last + 1))
+    return [tag], tuple(range(tag + 1, last + 1))

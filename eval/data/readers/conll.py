@@ -12,7 +12,7 @@ from itertools import chain, islice
 from sublang.errors import SublangError
 from sublang.eval.data.readers.columns import Columns, is_comment, unnamed_columns
 from sublang.eval.data.readers.reading import Reading
-from sublang.eval.data.readers.record import WORD_PLACES
+from sublang.eval.data.readers.record import TAG_LAYERS, WORD_PLACES
 from sublang.eval.data.readers.revisions import mark_revised
 from sublang.eval.data.tags import is_tag, to_spans
 from sublang.inputs import rows
@@ -44,8 +44,16 @@ def read_columns(entry: Entry, reading: Reading, notes: Counter[str], sheet: str
         next((header.index(name) for name in names if name in header), None)
         for names in (_SENTENCE_COLUMNS, reading.names("group"))
     )
+    layers = _named_layers(header, reading, entry.place)
     body = ((number, cells + [""] * (len(header) - len(cells))) for number, cells in chain(head[above + 1 :], table))
-    return _sentences(entry.place, body, Columns(word, tag, sentence, group, named=True), notes)
+    return _sentences(entry.place, body, Columns(word, tag, sentence, group, layers=layers, named=True), notes)
+
+
+def _named_layers(header: list[str], reading: Reading, path: str) -> tuple[int, ...]:
+    names = reading.mapped("tags") if reading.keeps_overlaps else []
+    if absent := next((name for name in names if name not in header), None):
+        raise SublangError(f'{path}: no column "{absent}" among {", ".join(header)}. Correct fields.tags.')
+    return tuple(map(header.index, names[1:]))
 
 
 def _cells(entry: Entry, quotes: bool | None) -> Iterator[Cells]:
@@ -97,7 +105,9 @@ def _sentences(path: str, table: Iterable[Cells], columns: Columns, notes: Count
             words, tags, places, whole = map(list, zip(*sentence, strict=True))
             for at in columns.inner:
                 notes["nested_entities_left_out"] += len(to_spans([each[at] or "O" for each in whole]))
-            yield Row(places[0], "", {"words": words, "tags": tags, "group": document, WORD_PLACES: places})
+            values = {"words": words, "tags": tags, "group": document, WORD_PLACES: places}
+            layers = [[each[at] or "O" for each in whole] for at in columns.layers]
+            yield Row(places[0], "", values | ({TAG_LAYERS: layers} if layers else {}))
             sentence = []
         key = own or key
         if starts_document:

@@ -14,7 +14,7 @@ from sublang.eval.data.readers.conll import read_columns
 from sublang.eval.data.readers.counting import recount
 from sublang.eval.data.readers.offsets import Annotated
 from sublang.eval.data.readers.reading import Reading
-from sublang.eval.data.readers.record import WORD_PLACES, Record, as_records
+from sublang.eval.data.readers.record import TAG_LAYERS, WORD_PLACES, Record, as_records
 from sublang.eval.data.tags import Span, is_tag, to_iob2, to_spans
 from sublang.inputs import rows
 from sublang.inputs.files import Entry, replace_surrogates
@@ -130,7 +130,8 @@ def _spans_or_tags(record: Record) -> Any:
 def given_spans(record: Record) -> list[Span]:
     """Reads a sentence's entities: its tags, or spans of words as `[start, end, label]` or `{start, end, label}`."""
     if not has_word_spans(record):
-        return to_spans(given_tags(record))
+        layers = [given_tags(record), *(_checked(record, each) for each in record.values.get(TAG_LAYERS, ()))]
+        return [span for tags in layers for span in to_spans(tags)]
     spans = []
     for each in _spans_or_tags(record):
         given = (
@@ -144,7 +145,10 @@ def given_spans(record: Record) -> list[Span]:
 
 
 def given_tags(record: Record) -> tuple[str, ...]:
-    tags = listed(record, "tags")
+    return _checked(record, listed(record, "tags"))
+
+
+def _checked(record: Record, tags: list[Any]) -> tuple[str, ...]:
     places = record.values.get(WORD_PLACES) or [record.place] * len(tags)
     return tuple(map(sys.intern, to_iob2([_tag(record, tag, place) for tag, place in zip(tags, places, strict=True)])))
 

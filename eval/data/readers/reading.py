@@ -56,7 +56,11 @@ class Reading(Section):
     def _columns_may_be_numbers(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {name: str(column) if type(column) is int else column for name, column in given.items()}
+
+        def named(column: Any) -> Any:
+            return str(column) if type(column) is int else column
+
+        return {name: list(map(named, own)) if isinstance(own, list) else named(own) for name, own in given.items()}
 
     @field_validator("relabel", mode="before")
     @classmethod

@@ -14,6 +14,8 @@ from sublang.inputs.rows import Row, normalise_name
 
 # The field in which a sentence read from columns has the place of each of its words.
 WORD_PLACES = "(word_places)"
+# The field in which it has the tags of further columns, whose entities overlap those of `tags`.
+TAG_LAYERS = "(tag_layers)"
 
 
 @dataclass(frozen=True)
