@@ -1,7 +1,7 @@
 """Runs the trials of docs/measurements/few-labels.md on the folders that cut.py wrote. Finished ones are not repeated.
 
 A trial is BENCHMARK/VARIANT/SEED. Its score on `search` is printed. Its score on `final` is only stored, for table.py
-to show once the defaults are chosen.
+to show once the defaults are chosen. VARIANT@RECIPE starts from the model as adapted by a recipe of adapt.py.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from adapt import adapt
 from filelock import FileLock
 
 from sublang.config.finetuning import FIRST_RELEASE, Finetune, SelfTraining
@@ -32,6 +33,7 @@ from sublang.storage.artifacts import read_log, write_json
 from sublang.storage.models import find_model
 
 MINILM, DISTILBERT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased"
+_OF_PRETRAINING = ("tokens", "heldout_loss_before", "heldout_loss_after")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ VARIANTS = {
     "student": Variant(STUDENT, teachers=("plain{}/0", "plain{}/1")),
     "five_passes": Variant(PLAIN | {"self_training": {"epochs": 5}}, teachers=("plain{}/0", "plain{}/1")),
     "taught": Variant(STUDENT, teachers=("teacher{}/0",)),
+    "taught_five_passes": Variant(PLAIN | {"self_training": {"epochs": 5}}, teachers=("teacher{}/0",)),
     "mixed": Variant(STUDENT, teachers=("plain{}/0", "teacher{}/0")),
     "second": Variant(STUDENT, teachers=("student{}/0", "student{}/1")),
 }
@@ -68,7 +71,7 @@ CHANGES: dict[str, dict[str, Any]] = {
 
 
 def variant_of(name: str) -> Variant:
-    base, *changes = name.split("+")
+    base, *changes = name.partition("@")[0].split("+")
     variant, suffix = VARIANTS[base], name.removeprefix(base)
     settings = variant.settings | {key: value for each in changes for key, value in CHANGES[each].items()}
     return replace(variant, settings=settings, teachers=tuple(each.format(suffix) for each in variant.teachers))
@@ -111,6 +114,10 @@ def floor(folder: Path) -> dict[str, Any]:
 def run(path: Path, name: str, seed: int) -> dict[str, Any]:
     variant, folder, device = variant_of(name), path.parent, pick_device()
     (splits, searched), settings, model = read(folder), Finetune(**variant.settings), find_model(variant.model)
+    pretraining = {}
+    if recipe := name.partition("@")[2]:
+        adapted, summary = adapt(folder, model, recipe)
+        model, pretraining = find_model(str(adapted)), {key: summary[key] for key in _OF_PRETRAINING}
     data, began = prepare(folder.name, splits, model, settings), time.perf_counter()
     phases, passages = plain_phases(data, settings), passages_of(folder, data)
     if variant.teachers:
@@ -122,7 +129,7 @@ def run(path: Path, name: str, seed: int) -> dict[str, Any]:
     outcome = finetune(data, settings, rate, seed, path.stem, lambda _: None, phases)
     row = {
         **{"benchmark": folder.name, "variant": name, "seed": seed, "device": device_name(device)},
-        "precision": pick_precision("auto", device, ""),
+        **{"precision": pick_precision("auto", device, ""), **pretraining},
         **{"steps": outcome.log[-1]["step"], "best_epoch": outcome.best_epoch, "restarts": outcome.restarts},
         **{"seconds": time.perf_counter() - began, "dev": outcome.log[outcome.best_epoch - 1]["dev_score"]},
     }
