@@ -50,11 +50,30 @@ def table(rows: list[Row], split: str) -> Iterator[list[str]]:
         yield [variant, *cells, f"{fmean(gains):+.1f} on {len(gains)}" if gains and variant != "released" else ""]
 
 
+def adaptation_table(rows: list[Row], split: str) -> Iterator[list[str]]:
+    """A row for each recipe of adapt.py, model and benchmark. Only seeds that the base has in that precision count."""
+    bases = {(row["benchmark"], row["variant"], row["seed"], row.get("precision")): row for row in rows}
+    pairs: dict[tuple[str, str], list[tuple[Row, Row]]] = {}
+    for (benchmark, variant, *rest), row in bases.items():
+        if "@" in variant and (base := bases.get((benchmark, variant.partition("@")[0], *rest))):
+            pairs.setdefault((benchmark, variant), []).append((base, row))
+    yield (columns := ["benchmark", "variant", "tokens", "held-out loss", "base", "adapted", "gain in each seed"])
+    yield ["---"] * len(columns)
+    for (benchmark, variant), own in pairs.items():
+        run = own[0][1]
+        losses = f"{run['heldout_loss_before']:.2f} to {run['heldout_loss_after']:.2f}"
+        means = [f"{fmean(row[split] for row in side):.1f}" for side in zip(*own, strict=True)]
+        gains = ", ".join(f"{adapted[split] - base[split]:+.1f}" for base, adapted in own)
+        yield [f"`{benchmark}`", variant, f"{run['tokens'] / 1e6:.2f}M", losses, *means, gains]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--split", choices=("dev", "search", "final"), default="search")
+    parser.add_argument("--adapted", action="store_true", help="compare each adapted model with its base")
     options = parser.parse_args()
     if options.folder:
         collect(options.folder)
-    print(*(f"| {' | '.join(row)} |" for row in table(read_log(RECORD), options.split)), sep="\n")
+    cells = (adaptation_table if options.adapted else table)(read_log(RECORD), options.split)
+    print(*(f"| {' | '.join(row)} |" for row in cells), sep="\n")
