@@ -41,7 +41,7 @@ class Variant:
     settings: dict[str, Any] = field(default_factory=dict)
     model: str = MINILM
     teachers: tuple[str, ...] = ()  # VARIANT/SEED
-    as_long_as_a_student: bool = False
+    student_passes: int = 0  # with no teachers: take as many steps as a student with so many passes
 
 
 # Spelt out, so that a trial means the same whatever the defaults become.
@@ -50,7 +50,8 @@ STUDENT = PLAIN | {"self_training": {"epochs": 2}}
 VARIANTS = {
     "released": Variant(FIRST_RELEASE | {"patience": 3}),
     "plain": Variant(PLAIN),
-    "longer": Variant(PLAIN | {"patience": None}, as_long_as_a_student=True),
+    "longer": Variant(PLAIN | {"patience": None}, student_passes=2),
+    "longer_five_passes": Variant(PLAIN | {"patience": None}, student_passes=5),
     "teacher": Variant(PLAIN | {"epochs": 8, "learning_rate": 1e-4, "patience": None}, DISTILBERT),
     "student": Variant(STUDENT, teachers=("plain{}/0", "plain{}/1")),
     "five_passes": Variant(PLAIN | {"self_training": {"epochs": 5}}, teachers=("plain{}/0", "plain{}/1")),
@@ -123,8 +124,8 @@ def run(path: Path, name: str, seed: int) -> dict[str, Any]:
     if variant.teachers:
         labels = [load_soft_labels(folder / f"{each.replace('/', '-')}.npz") for each in variant.teachers]
         phases = student_phases(data, settings, settings.self_training or SelfTraining(), passages, labels)
-    elif variant.as_long_as_a_student:
-        phases = [replace(phases[0], epochs=round(4 + 2 * len(passages) / len(data.train)))]
+    elif passes := variant.student_passes:
+        phases = [replace(phases[0], epochs=round(2 + passes + passes * len(passages) / len(data.train)))]
     (rate,) = settings.rates(model.width, splits.scoring.kind)
     outcome = finetune(data, settings, rate, seed, path.stem, lambda _: None, phases)
     row = {
