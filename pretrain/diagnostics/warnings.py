@@ -43,7 +43,8 @@ def find_warnings(
     if found < _FEWEST_FOUND and right < _FAIR_GENERATOR:
         yield (
             f"The discriminator has not learnt: it finds {found:.0%} of the replacements, though only {right:.0%} of "
-            "the generator's samples are right. Raise pretrain.steps."
+            "the generator's samples are right. It may fine-tune worse than before. Raise pretrain.steps and lower "
+            "pretrain.learning_rate, or start from a pretrained encoder."
         )
     elif right < _WEAK_GENERATOR:
         yield (
