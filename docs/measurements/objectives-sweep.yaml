@@ -29,7 +29,7 @@ sweep:
     mlm-15: {}
     mlm-30: {pretrain: {mask_rate: 0.3}}
     span: {pretrain: {mask_unit: span}}
-    rtd: {pretrain: {objective: rtd}, from_scratch: {model_type: electra, embedding_size: 192}}
+    rtd: {pretrain: {objective: rtd, learning_rate: 1.0e-4}, from_scratch: {model_type: electra, embedding_size: 192}}
     plm: {pretrain: {objective: plm}, from_scratch: {model_type: xlnet}}
     clm: {pretrain: {objective: clm}, from_scratch: {model_type: gpt2}}
     mlm-small: {from_scratch: {hidden_size: 128, intermediate_size: 512, num_attention_heads: 2}}
