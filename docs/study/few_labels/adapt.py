@@ -1,6 +1,6 @@
 """Continues a model's pretraining on a cut benchmark's own training text, for the trials that name a recipe.
 
-The text is the 500 labelled examples and the unlabelled ones. Nothing that is scored is in it.
+The text is the 500 labelled examples and the unlabelled ones. Text that is also scored is dropped from it.
 """
 
 import json
@@ -48,10 +48,14 @@ def recipe(folder: Path, base: ModelFiles, settings: dict[str, Any]) -> dict[str
     tokens = sum(map(len, load_tokenizer(base.folder)([row["text"] for row in rows])["input_ids"]))
     pretrain = {key: value for key, value in settings.items() if key != "passes"}
     steps = round(settings["passes"] * tokens / settings["batch_tokens"])
+    # A recipe's benchmarks need names of their own, and the two files have the same.
+    final = yaml.safe_load((folder / "final.yaml").read_text()) | {"name": "final"}
+    (folder / "set_aside.yaml").write_text(yaml.safe_dump(final))
+    scored = {"benchmarks": [str(folder / f"{name}.yaml") for name in ("search", "set_aside")]}
     return {
         "format": 1,
         "domain": folder.name,
         "model": base.name,
-        "corpus": {"sources": [{"path": str(folder / "text.jsonl")}], "heldout": 0.02},
+        "corpus": {"sources": [{"path": str(folder / "text.jsonl")}], "decontaminate": scored, "heldout": 0.02},
         "pretrain": pretrain | {"steps": steps, "zero_stage": 0, "checkpoint_every": 100, "diagnostic_tokens": 0},
     }
