@@ -1,0 +1,129 @@
+"""Runs the study of docs/measurements/results.md, or some of its units. The same command again resumes.
+
+A unit is BENCHMARK/trainer, BENCHMARK/sublang or BENCHMARK/control. Each leaves its records in the folder.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from records import Record, record, write_records
+
+from sublang.config.recipe import Recipe, load_recipe
+from sublang.eval.data.benchmark import load_benchmark
+from sublang.eval.data.splits import Splits, read_splits
+from sublang.eval.scoring.floors import floor_predictions, floor_scores
+from sublang.eval.scoring.outcomes import STUDENT_SUFFIX
+from sublang.eval.scoring.records import RunResults, ScoreRow
+from sublang.stages.trials import used_splits
+from sublang.storage.artifacts import read_log
+from sublang.storage.models import find_model
+
+RECIPE = Path(__file__).with_name("recipe.yaml")
+BENCHMARKS = ("bc5cdr", "chemprot", "scierc_ner", "scicite", "e_ner", "unfair_tos", "openbookqa")
+# The benchmark of another domain whose training text the control is pretrained on.
+CONTROLS = {"bc5cdr": "e_ner", "scierc_ner": "unfair_tos", "e_ner": "bc5cdr"}
+UNITS = [f"{name}/{part}" for name in BENCHMARKS for part in ("sublang", "trainer")]
+UNITS += [f"{name}/control" for name in CONTROLS]
+
+
+@dataclass(frozen=True)
+class Unit:
+    benchmark: str
+    text: str  # the benchmark whose training text is the corpus
+    out: Path
+    changes: Sequence[str]
+
+    @property
+    def assignments(self) -> list[str]:
+        own = {"benchmarks": [self.benchmark], "corpus.sources": [{"benchmark": self.text}]}
+        return [*(f"{key}={json.dumps(value)}" for key, value in own.items()), *self.changes]
+
+    @property
+    def recipe(self) -> Recipe:
+        return load_recipe(str(RECIPE), self.assignments)
+
+    @property
+    def splits(self) -> Splits:
+        return used_splits(self.benchmark, read_splits(load_benchmark(self.benchmark)), self.recipe.finetune)
+
+    def run_recipe(self, *options: str) -> None:
+        sublang("run", RECIPE, "--out", self.out, *(f"--set={each}" for each in self.assignments), *options)
+
+
+def sublang(*arguments: str | Path) -> None:
+    """Its table of test scores is not shown, so that no unit's result can sway what is run next."""
+    subprocess.run([sys.executable, "-m", "sublang", *arguments], check=True, stdout=subprocess.DEVNULL)
+
+
+def sublang_records(unit: Unit) -> Iterator[Record]:
+    """The floor, and all that one `sublang run` trains."""
+    unit.run_recipe()
+    results, splits = RunResults.read(unit.out), unit.splits
+    predictions = floor_predictions(splits)
+    scores = floor_scores(splits, predictions)
+    best = max(scores, key=scores.__getitem__)
+    details = {"floor": best, "chance": results.benchmarks[unit.benchmark].chance}
+    yield record(unit.benchmark, "floor", 0, splits, predictions[best], details=details)
+    for row in results.results:
+        system = "student" if row.model.endswith(STUDENT_SUFFIX) else row.model
+        system = system if system in ("base", "adapted", "student") else "teacher"
+        kept = row.model == results.best[unit.benchmark].model
+        yield from _records_of(unit, splits, row, system, unit.out, kept=kept)
+
+
+def control_records(unit: Unit) -> Iterator[Record]:
+    unit.run_recipe("--until", "pretrain")
+    settings = unit.recipe.finetune.model_dump(exclude_unset=True, exclude={"self_training"})
+    out = unit.out.with_name(f"{unit.out.name}-scores")
+    options = ["--benchmark", unit.benchmark, "--out", out, f"--set=finetune={json.dumps(settings)}"]
+    sublang("evaluate", unit.out / "model", *options)
+    yield from _records_of(unit, unit.splits, RunResults.read(out).results[0], "control", out)
+
+
+def trainer_records(unit: Unit) -> Iterator[Record]:
+    from trainer import Protocol, tuned_fits
+
+    recipe, splits = unit.recipe, unit.splits
+    seeds = range(recipe.seed, recipe.seed + recipe.finetune.seeds)
+    protocol = Protocol(epochs=recipe.finetune.epochs or Protocol.epochs)
+    for seed, fit in zip(seeds, tuned_fits(splits, find_model(recipe.model), seeds, protocol), strict=True):
+        details = {"rate": fit.rate, "epoch": fit.epoch}
+        yield record(unit.benchmark, "trainer", seed, splits, fit.predictions, dev=round(fit.dev, 2), details=details)
+
+
+def _records_of(unit: Unit, splits: Splits, row: ScoreRow, system: str, out: Path, **others: Any) -> Iterator[Record]:
+    for seed, path, dev, epoch in zip(row.seeds, row.predictions, row.dev_scores, row.best_epochs, strict=True):
+        predictions = [each["prediction"] for each in read_log(out / path)]
+        details = {"rate": row.learning_rate, "epoch": epoch} | ({"model": row.model} if system == "student" else {})
+        yield record(
+            unit.benchmark, system, seed, splits, predictions, dev=round(max(dev), 2), details=details, **others
+        )
+
+
+PARTS = {"sublang": sublang_records, "trainer": trainer_records, "control": control_records}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("units", nargs="*", default=UNITS, metavar="BENCHMARK/PART", help="by default, all")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change the recipe")
+    options = parser.parse_args()
+    if unknown := [each for each in options.units if each not in UNITS]:
+        parser.error(f"{unknown[0]}: no such unit. Give any of {', '.join(UNITS)}.")
+    options.folder.mkdir(parents=True, exist_ok=True)
+    for benchmark, part in (each.split("/") for each in options.units):
+        out = options.folder.resolve() / f"{benchmark}-{part}"
+        if not (path := out.with_suffix(".jsonl")).exists():
+            unit = Unit(benchmark, CONTROLS[benchmark] if part == "control" else benchmark, out, options.set)
+            write_records(path, list(PARTS[part](unit)))
+
+
+if __name__ == "__main__":
+    main()
