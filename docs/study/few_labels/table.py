@@ -13,6 +13,8 @@ from sublang.storage.artifacts import read_log, write_log
 
 RECORD = Path(__file__).with_name("trials.jsonl")
 CHANGED_SINCE_RELEASE = ("chemprot", "unfair_tos")  # on the others, `plain` is the first release's fine-tune
+# The sentences in `search` and in `final`, by which the search for a pretraining recipe weighs their scores.
+SENTENCES = {"ncbi_disease": (723, 1356), "scierc_ner": (141, 466)}
 Row = dict[str, Any]
 
 
@@ -52,6 +54,7 @@ def table(rows: list[Row], split: str) -> Iterator[list[str]]:
 
 def adaptation_table(rows: list[Row], split: str) -> Iterator[list[str]]:
     """A row for each recipe of adapt.py, model and benchmark. Only seeds that the base has in that precision count."""
+    rows = [row | {"both": fmean([row["search"], row["final"]], SENTENCES.get(row["benchmark"]))} for row in rows]
     bases = {(row["benchmark"], row["variant"], row["seed"], row.get("precision")): row for row in rows}
     pairs: dict[tuple[str, str], list[tuple[Row, Row]]] = {}
     for (benchmark, variant, *rest), row in bases.items():
@@ -70,10 +73,13 @@ def adaptation_table(rows: list[Row], split: str) -> Iterator[list[str]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
-    parser.add_argument("--split", choices=("dev", "search", "final"), default="search")
+    parser.add_argument(
+        "--split", choices=("dev", "search", "final"), help="by default `search`, or with --adapted also `final`"
+    )
     parser.add_argument("--adapted", action="store_true", help="compare each adapted model with its base")
     options = parser.parse_args()
     if options.folder:
         collect(options.folder)
-    cells = (adaptation_table if options.adapted else table)(read_log(RECORD), options.split)
+    rows, split = read_log(RECORD), options.split
+    cells = adaptation_table(rows, split or "both") if options.adapted else table(rows, split or "search")
     print(*(f"| {' | '.join(row)} |" for row in cells), sep="\n")
