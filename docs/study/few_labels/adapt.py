@@ -20,13 +20,18 @@ from sublang.storage.models import ModelFiles
 
 # After Gururangan et al. (2020), with fewer passes and a smaller batch.
 FIRST: dict[str, Any] = {"passes": 30, "batch_tokens": 1024, "learning_rate": 1e-4, "mask_rate": 0.15, "warmup": 0.06}
+FASTER = FIRST | {"learning_rate": 3e-4}
+PLATEAU = {"plateau": 0.7, "mask_rate": [0.3, 0.3, 0.3, 0.3, 0.15]}
 RECIPES: dict[str, dict[str, Any]] = {
     "30_passes": FIRST,
+    "3e-4": FASTER,
+    "6e-4": FIRST | {"learning_rate": 6e-4},
+    "plateau": FASTER | PLATEAU,
+    "frozen_half": FASTER | {"frozen_layers": 3},
     "10_passes": FIRST | {"passes": 10},
-    "100_passes": FIRST | {"passes": 100},
-    "frozen_half": FIRST | {"frozen_layers": 3},
-    "plateau": FIRST | {"plateau": 0.7, "mask_rate": [0.3, 0.3, 0.3, 0.3, 0.15]},
-    "3e-4": FIRST | {"learning_rate": 3e-4},
+    "10_passes_3e-4": FASTER | {"passes": 10},
+    "10_passes_plateau": FASTER | PLATEAU | {"passes": 10},
+    "10_passes_frozen_half": FASTER | {"passes": 10, "frozen_layers": 3},
     "init": {"passes": 3, "batch_tokens": 1024, "learning_rate": 3e-4, "mask_rate": 0.25, "warmup": 0.2},
 }
 
