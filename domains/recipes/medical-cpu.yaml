@@ -22,11 +22,11 @@ corpus:
 pretrain:
   steps: 2000
   max_length: 128
-  # These four won the search of speed/quality.py.
+  # These four won a search on dev scores; see docs/measurements/pretraining.md.
   batch_tokens: 1024
-  mask_rate: 0.25
-  learning_rate: 6.0e-4
-  warmup: 0.2
+  mask_rate: 0.15
+  learning_rate: 3.0e-4
+  warmup: 0.06
   zero_stage: 1
   checkpoint_every: 200
 benchmarks: [ncbi_disease, pubmedqa, chemprot]

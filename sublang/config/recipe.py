@@ -8,7 +8,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, Literal, Self, cast
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from sublang.config.finetuning import Finetune
 from sublang.config.steering import Steer
@@ -27,6 +27,7 @@ from sublang.config.typed_yaml import (
 from sublang.errors import SublangError, suggest
 
 SHIPPED = Path(__file__).parents[1] / "domains" / "recipes"
+_FIRST_CPU_RECIPES = {"mask_rate": 0.25, "learning_rate": 6e-4, "warmup": 0.2}  # their `pretrain`, as first released
 
 
 class Source(Section):
@@ -177,6 +178,7 @@ class Evaluation(Section):
     finetune: Finetune = Finetune.model_validate({})
     report: Report = Report.model_validate({})
     tracking: Tracking = Tracking.model_validate({})
+    _first_shipped: dict[str, float] = PrivateAttr({})  # for the `pretrain` keys that came from a shipped recipe
 
 
 class Sweep(Section):
@@ -230,6 +232,11 @@ class Recipe(Section):
             raise ValueError("steer.mixes needs a pretrained base with the same vocabulary. Set it to [].")
         return self
 
+    def as_first_released(self) -> Self:
+        """Returns the recipe with the first release's settings wherever the user has not chosen."""
+        pretrain = self.pretrain.model_copy(update=self._first_shipped)
+        return self.model_copy(update={"pretrain": pretrain, "finetune": self.finetune.as_first_released()})
+
     def to_yaml(self) -> str:
         return to_yaml(self.model_dump())
 
@@ -249,6 +256,10 @@ def load_recipe(
     outside_files = {"--corpus", "--vary", *(each.origin for each in overrides)}
     _anchor_paths(draft.with_assignments(overrides), Path.cwd(), only=lambda key: draft.origin(key) in outside_files)
     recipe = draft.check(Recipe)
+    small = tuple(f"{each}:" for each in SHIPPED.glob("*-cpu.yaml"))
+    recipe._first_shipped = {
+        key: value for key, value in _FIRST_CPU_RECIPES.items() if draft.origin(("pretrain", key)).startswith(small)
+    }
     for check in (phases_of, variants_of):
         check(recipe, draft)
     for varied in variants_of(recipe).values():

@@ -28,7 +28,7 @@ DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _TEACHER = "distilbert/distilbert-base-uncased"  # for the default model
 _FOLDS, _FEWEST_TESTED, _FEWEST_OF_A_LABEL, _MOST_IN_FOLDS = 3, 200, 10, 3000
 _READ_CHARACTERS, _TRIED_CHARACTERS = 50_000_000, 1_000_000
-_CHARACTERS_PER_TOKEN, _BATCH_TOKENS, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 4.5, 1024, 3, 20, 2000
+_CHARACTERS_PER_TOKEN, _BATCH_TOKENS, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 4.5, 1024, 30, 20, 2000
 # Steps that can do harm are off: `$` and `*1349` mean other things in other fields, and some want their references.
 _CLEANING = {
     "whitespace": True,

@@ -13,6 +13,8 @@ SettingsT = TypeVar("SettingsT", Recipe, Evaluation)
 def settings_for(out: Path, settings: SettingsT) -> SettingsT:
     if not began_in_first_release(out):
         return settings
+    if isinstance(settings, Recipe):
+        return settings.as_first_released()
     return settings.model_copy(update={"finetune": settings.finetune.as_first_released()})
 
 

@@ -50,6 +50,22 @@ def test_init_cross_validates_where_a_test_set_would_be_too_small(own, cli, size
     assert recipe.finetune.self_training.teacher == "distilbert/distilbert-base-uncased"
     # In cross-validation the training text is scored too, so it is no source.
     assert [each.benchmark for each in recipe.corpus.sources[1:]] == ([] if folds else recipe.benchmarks)
+    assert bool(recipe.steer) != bool(folds)  # nor may it choose the weights
+
+
+@pytest.mark.parametrize(("sentences", "steps"), [(2, 20), (1024, 300), (10_000, 2000)])
+def test_init_asks_for_thirty_passes_within_limits(own, cli, sentences, steps):
+    (own / "text.jsonl").write_text('{"text": "Each of these is taken for ten tokens of text"}\n' * sentences)
+    cli("init", "text.jsonl", "--out", "mine.yaml")
+    recipe = load_recipe("mine.yaml")
+    assert (recipe.pretrain.steps, recipe.steer) == (steps, None)
+
+
+@pytest.mark.parametrize("name", ["scientific-cpu", "medical-cpu", "legal-cpu"])
+def test_init_and_the_cpu_recipes_pretrain_alike(own, cli, name):
+    cli("init", "my notes", "--out", "mine.yaml")
+    written, shipped = (load_recipe(each).pretrain.model_dump(exclude={"steps"}) for each in ("mine.yaml", name))
+    assert written == shipped
 
 
 def test_init_writes_nothing_unless_it_can_work(own, cli):
