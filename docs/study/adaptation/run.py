@@ -8,7 +8,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,13 @@ from sublang.eval.scoring.floors import floor_predictions, floor_scores
 from sublang.eval.scoring.outcomes import STUDENT_SUFFIX
 from sublang.eval.scoring.records import RunResults, ScoreRow
 from sublang.stages.trials import used_splits
-from sublang.storage.artifacts import read_log
+from sublang.storage.artifacts import STAMP, read_log
 from sublang.storage.models import find_model
 
 RECIPE = Path(__file__).with_name("recipe.yaml")
 BENCHMARKS = ("bc5cdr", "chemprot", "scierc_ner", "scicite", "e_ner", "unfair_tos", "openbookqa")
-# The benchmark of another domain whose training text the control is pretrained on.
-CONTROLS = {"bc5cdr": "e_ner", "scierc_ner": "unfair_tos", "e_ner": "bc5cdr"}
+# A benchmark's control is the model that was adapted to this benchmark of another domain.
+CONTROLS = {"bc5cdr": "e_ner", "scierc_ner": "e_ner", "e_ner": "bc5cdr"}
 UNITS = [f"{name}/{part}" for name in BENCHMARKS for part in ("sublang", "trainer")]
 UNITS += [f"{name}/control" for name in CONTROLS]
 
@@ -35,13 +35,16 @@ UNITS += [f"{name}/control" for name in CONTROLS]
 @dataclass(frozen=True)
 class Unit:
     benchmark: str
-    text: str  # the benchmark whose training text is the corpus
-    out: Path
+    folder: Path
     changes: Sequence[str]
 
     @property
+    def out(self) -> Path:
+        return self.folder / self.benchmark
+
+    @property
     def assignments(self) -> list[str]:
-        own = {"benchmarks": [self.benchmark], "corpus.sources": [{"benchmark": self.text}]}
+        own = {"benchmarks": [self.benchmark], "corpus.sources": [{"benchmark": self.benchmark}]}
         return [*(f"{key}={json.dumps(value)}" for key, value in own.items()), *self.changes]
 
     @property
@@ -78,11 +81,13 @@ def sublang_records(unit: Unit) -> Iterator[Record]:
 
 
 def control_records(unit: Unit) -> Iterator[Record]:
-    unit.run_recipe("--until", "pretrain")
+    other = replace(unit, benchmark=CONTROLS[unit.benchmark])
+    if not (other.out / "model" / STAMP).exists():
+        other.run_recipe("--until", "pretrain")
     settings = unit.recipe.finetune.model_dump(exclude_unset=True, exclude={"self_training"})
-    out = unit.out.with_name(f"{unit.out.name}-scores")
+    out = unit.out.with_name(f"{unit.benchmark}-control")
     options = ["--benchmark", unit.benchmark, "--out", out, f"--set=finetune={json.dumps(settings)}"]
-    sublang("evaluate", unit.out / "model", *options)
+    sublang("evaluate", other.out / "model", *options)
     yield from _records_of(unit, unit.splits, RunResults.read(out).results[0], "control", out)
 
 
@@ -119,10 +124,8 @@ def main() -> None:
         parser.error(f"{unknown[0]}: no such unit. Give any of {', '.join(UNITS)}.")
     options.folder.mkdir(parents=True, exist_ok=True)
     for benchmark, part in (each.split("/") for each in options.units):
-        out = options.folder.resolve() / f"{benchmark}-{part}"
-        if not (path := out.with_suffix(".jsonl")).exists():
-            unit = Unit(benchmark, CONTROLS[benchmark] if part == "control" else benchmark, out, options.set)
-            write_records(path, list(PARTS[part](unit)))
+        if not (path := options.folder / f"{benchmark}-{part}.jsonl").exists():
+            write_records(path, list(PARTS[part](Unit(benchmark, options.folder.resolve(), options.set))))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The study's baseline: transformers' Trainer, as its examples use it, with the rate and the epoch chosen on dev.
 
-It gets the same labelled examples as sublang. Only the reading of the benchmark and the metric are sublang's.
+It gets the same labelled examples and precision as sublang. Only the benchmark's reader and metric are sublang's.
 """
 
 import tempfile
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 import transformers
 
+from sublang.encoder.device import pick_device, pick_precision
 from sublang.eval.data.splits import Splits
 from sublang.eval.scoring.metrics import official_score
 from sublang.storage.models import ModelFiles
@@ -128,7 +129,7 @@ def tuned_fits(splits: Splits, model: ModelFiles, seeds: Sequence[int], protocol
 
 
 def train(task: Task, model: ModelFiles, rate: float, seed: int, protocol: Protocol) -> transformers.Trainer:
-    splits = task.splits
+    splits, device = task.splits, pick_device()
     dev = _shortest_first(splits.dev)
 
     def dev_score(outputs: Any) -> dict[str, float]:
@@ -150,7 +151,8 @@ def train(task: Task, model: ModelFiles, rate: float, seed: int, protocol: Proto
             save_total_limit=1,
             load_best_model_at_end=True,
             metric_for_best_model="score",
-            use_cpu=not torch.cuda.is_available(),
+            use_cpu=device.type == "cpu",
+            bf16=pick_precision("auto", device, "") == "bf16",
             report_to=[],
             disable_tqdm=True,
         )
