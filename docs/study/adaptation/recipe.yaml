@@ -7,9 +7,11 @@ corpus:
   sources: [{benchmark: bc5cdr}]
   heldout: 0.02
 pretrain:
-  steps: 1300
+  steps: 2000
   batch_tokens: 1024
-  learning_rate: 1.0e-4
+  mask_rate: 0.15
+  learning_rate: 3.0e-4
+  warmup: 0.06
   zero_stage: 0
   checkpoint_every: 100
   diagnostic_tokens: 0
