@@ -45,6 +45,8 @@ nav:
       - Environment variables: reference/environment.md
   - Measurements:
       - Does adaptation help?: measurements/results.md
+      - Pretraining settings: measurements/pretraining.md
+      - The next study's plan: study/adaptation/plan.md
       - Fine-tuning scores: measurements/scores.md
       - Few labels: measurements/few-labels.md
       - Objectives at equal compute: measurements/objectives.md

@@ -25,10 +25,8 @@ PLATEAU = {"plateau": 0.7, "mask_rate": [0.3, 0.3, 0.3, 0.3, 0.15]}
 RECIPES: dict[str, dict[str, Any]] = {
     "30_passes": FIRST,
     "3e-4": FASTER,
-    "6e-4": FIRST | {"learning_rate": 6e-4},
     "plateau": FASTER | PLATEAU,
     "frozen_half": FASTER | {"frozen_layers": 3},
-    "10_passes": FIRST | {"passes": 10},
     "10_passes_3e-4": FASTER | {"passes": 10},
     "10_passes_plateau": FASTER | PLATEAU | {"passes": 10},
     "10_passes_frozen_half": FASTER | {"passes": 10, "frozen_layers": 3},
