@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -178,13 +179,19 @@ class Evaluation(Section):
     finetune: Finetune = Finetune.model_validate({})
     report: Report = Report.model_validate({})
     tracking: Tracking = Tracking.model_validate({})
-    _first_shipped: dict[str, float] = PrivateAttr({})  # for the `pretrain` keys that came from a shipped recipe
 
 
 class Sweep(Section):
     equal: Literal["tokens", "flops"] = Field("tokens", description="The budget that is equal for all variants.")
     variants: dict[str, dict[str, Any]] = Field({}, description="By name, the keys that each variant changes.")
     contrasts: dict[str, str] = Field({}, description="Variants to compare with another too: `{adapted: control}`.")
+
+
+@dataclass(frozen=True)
+class _Inherited:
+    """The `pretrain` keys that a shipped CPU recipe gave. Two recipes are equal wherever their values came from."""
+
+    keys: Sequence[str] = field(default=(), compare=False)
 
 
 class Recipe(Section):
@@ -211,6 +218,7 @@ class Recipe(Section):
     finetune: Finetune = Finetune.model_validate({})
     report: Report = Report.model_validate({})
     tracking: Tracking = Tracking.model_validate({})
+    _inherited: _Inherited = PrivateAttr(_Inherited())
 
     @field_validator("name")
     @classmethod
@@ -234,7 +242,7 @@ class Recipe(Section):
 
     def as_first_released(self) -> Self:
         """Returns the recipe with the first release's settings wherever the user has not chosen."""
-        pretrain = self.pretrain.model_copy(update=self._first_shipped)
+        pretrain = self.pretrain.model_copy(update={key: _FIRST_CPU_RECIPES[key] for key in self._inherited.keys})
         return self.model_copy(update={"pretrain": pretrain, "finetune": self.finetune.as_first_released()})
 
     def to_yaml(self) -> str:
@@ -257,9 +265,8 @@ def load_recipe(
     _anchor_paths(draft.with_assignments(overrides), Path.cwd(), only=lambda key: draft.origin(key) in outside_files)
     recipe = draft.check(Recipe)
     small = tuple(f"{each}:" for each in SHIPPED.glob("*-cpu.yaml"))
-    recipe._first_shipped = {
-        key: value for key, value in _FIRST_CPU_RECIPES.items() if draft.origin(("pretrain", key)).startswith(small)
-    }
+    inherited = [key for key in _FIRST_CPU_RECIPES if draft.origin(("pretrain", key)).startswith(small)]
+    recipe._inherited = _Inherited(inherited)
     for check in (phases_of, variants_of):
         check(recipe, draft)
     for varied in variants_of(recipe).values():
