@@ -30,6 +30,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "10_passes_3e-4": FASTER | {"passes": 10},
     "10_passes_plateau": FASTER | PLATEAU | {"passes": 10},
     "10_passes_frozen_half": FASTER | {"passes": 10, "frozen_layers": 3},
+    # What `sublang init` wrote before the search, as its baseline.
     "init": {"passes": 3, "batch_tokens": 1024, "learning_rate": 3e-4, "mask_rate": 0.25, "warmup": 0.2},
 }
 
