@@ -40,6 +40,30 @@ def test_a_record_keeps_the_official_score_in_a_few_blocks(program, monkeypatch,
     assert 0 < first.score < 100
 
 
+def test_records_of_different_test_sets_are_not_paired(program, tmp_path):
+    records, splits = program("records"), splits_of("ner")
+    for system, own in {"base": splits, "trainer": replace(splits, test=splits.test[:-5])}.items():
+        found = records.record("demo", system, 0, own, list(map(find_kind("ner").gold, own.test)))
+        records.write_records(tmp_path / f"{system}.jsonl", [found])
+    with pytest.raises(SystemExit, match="demo: trainer was scored on other test examples"):
+        records.read_records(tmp_path / "base.jsonl", tmp_path / "trainer.jsonl")
+
+
+def test_only_the_units_that_the_records_lack_are_run(program, monkeypatch, tmp_path):
+    records, run = program("records"), program("run")
+
+    def one(benchmark, system):
+        return records.Record(benchmark, system, 0, "accuracy", [[[1, 2, 2]]])
+
+    records.write_records(tmp_path / "kept.jsonl", [one("e_ner", "base"), one("bc5cdr", "trainer")])
+    for part in run.PARTS:
+        monkeypatch.setitem(run.PARTS, part, lambda unit, part=part: [one(unit.benchmark, part)])
+    units = ["e_ner/sublang", "e_ner/trainer", "bc5cdr/trainer", "bc5cdr/control"]
+    monkeypatch.setattr("sys.argv", ["run.py", str(tmp_path / "out"), *units, "--skip", str(tmp_path / "kept.jsonl")])
+    run.main()
+    assert sorted(path.stem for path in (tmp_path / "out").iterdir()) == ["bc5cdr-control", "e_ner-trainer"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ner", "classify"])
 def test_trainer_is_tested_at_the_rate_and_epoch_that_dev_chose(program, bert, kind):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sublang.encoder.device import pick_device, pick_precision
 from sublang.eval.data.splits import Splits
 from sublang.eval.scoring.metrics import from_tally, tally
 from sublang.storage.artifacts import read_log, write_log
@@ -24,10 +25,16 @@ class Record:
     dev: float | None = None
     kept: bool = False  # whether dev chose this system for best/
     details: dict[str, Any] = field(default_factory=dict)
+    precision: str = "fp32"  # units may run on different machines
 
     @property
     def score(self) -> float:
         return float(from_tally(self.metric, np.sum(self.blocks, 0)))
+
+    @property
+    def gold(self) -> list[int]:
+        """The gold count of each block, which is the same for all systems that were scored on one test set."""
+        return [sum(counts[1] for counts in block) for block in self.blocks]
 
 
 def record(benchmark: str, system: str, seed: int, splits: Splits, predictions: Sequence[Any], **others: Any) -> Record:
@@ -35,7 +42,8 @@ def record(benchmark: str, system: str, seed: int, splits: Splits, predictions: 
     documents, document_of = np.unique([each.document for each in splits.test], return_inverse=True)
     blocks = np.zeros((min(BLOCKS, len(documents)), *counts.shape[1:]), int)
     np.add.at(blocks, document_of % len(blocks), counts.astype(int))
-    return Record(benchmark, system, seed, splits.scoring.metric, blocks.tolist(), **others)
+    precision = pick_precision("auto", pick_device(), "precision")
+    return Record(benchmark, system, seed, splits.scoring.metric, blocks.tolist(), precision=precision, **others)
 
 
 def read_records(*paths: Path) -> list[Record]:
@@ -43,6 +51,13 @@ def read_records(*paths: Path) -> list[Record]:
     found: dict[tuple[str, str, int], Record] = {}
     for row in (row for path in paths if path.exists() for row in read_log(path)):
         found.setdefault((row["benchmark"], row["system"], row["seed"]), Record(**row))
+    golds: dict[str, list[int]] = {}
+    for each in found.values():
+        if golds.setdefault(each.benchmark, each.gold) != each.gold:
+            raise SystemExit(
+                f"{each.benchmark}: {each.system} was scored on other test examples than the records before it, so they"
+                " cannot be paired. Keep this run's records in a file of their own, with --records."
+            )
     return [found[key] for key in sorted(found)]
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from records import Record, record, write_records
+from records import Record, read_records, record, write_records
 
 from sublang.config.recipe import Recipe, load_recipe
 from sublang.eval.data.benchmark import load_benchmark
@@ -114,16 +114,25 @@ def _records_of(unit: Unit, splits: Splits, row: ScoreRow, system: str, out: Pat
 PARTS = {"sublang": sublang_records, "trainer": trainer_records, "control": control_records}
 
 
+def finished_units(records: Sequence[Record]) -> set[str]:
+    """A unit's records are written together, so any one of them shows that it is finished."""
+    return {f"{each.benchmark}/{each.system if each.system in PARTS else 'sublang'}" for each in records}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("units", nargs="*", default=UNITS, metavar="BENCHMARK/PART", help="by default, all")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change the recipe")
+    parser.add_argument("--skip", type=Path, metavar="RECORDS", help="leave out the units that this file holds")
     options = parser.parse_args()
     if unknown := [each for each in options.units if each not in UNITS]:
         parser.error(f"{unknown[0]}: no such unit. Give any of {', '.join(UNITS)}.")
+    if options.skip and not options.skip.is_file():
+        parser.error(f"{options.skip}: no such file. Give the records that table.py wrote.")
     options.folder.mkdir(parents=True, exist_ok=True)
-    for benchmark, part in (each.split("/") for each in options.units):
+    finished = finished_units(read_records(options.skip)) if options.skip else set()
+    for benchmark, part in (each.split("/") for each in options.units if each not in finished):
         if not (path := options.folder / f"{benchmark}-{part}.jsonl").exists():
             write_records(path, list(PARTS[part](Unit(benchmark, options.folder.resolve(), options.set))))
 

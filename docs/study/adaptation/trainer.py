@@ -1,6 +1,7 @@
 """The study's baseline: transformers' Trainer, as its examples use it, with the rate and the epoch chosen on dev.
 
-It gets the same labelled examples and precision as sublang. Only the benchmark's reader and metric are sublang's.
+It gets the same labelled examples as sublang, and the precision that sublang would pick. Only the benchmark's
+reader and metric are sublang's.
 """
 
 import tempfile
