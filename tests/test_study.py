@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from sublang.eval.data.benchmark import load_benchmark
-from sublang.eval.data.splits import read_splits
+from sublang.eval.data.splits import Splits, read_splits
 from sublang.eval.kind import find_kind
-from sublang.eval.scoring.metrics import official_score
+from sublang.eval.scoring.metrics import Scoring, official_score
+from sublang.finetune.tasks.choice import Choice
 from sublang.storage.models import find_model
 from tests import tiny
 
@@ -21,6 +22,10 @@ def program(monkeypatch):
 
 
 def splits_of(kind):
+    if kind == "choice":
+        words = ["pain", "the", "of"]
+        asked = [Choice(str(at), "is it " * (at % 5 + 1), tuple(np.roll(words, at)), at % 3) for at in range(32)]
+        return Splits(asked, asked, asked, Scoring("choice", "accuracy"))
     return read_splits(load_benchmark(str(tiny.DEMO / f"{kind}.yaml")))
 
 
@@ -38,6 +43,14 @@ def test_a_record_keeps_the_official_score_in_a_few_blocks(program, monkeypatch,
     assert len(first.blocks) == 5
     assert first.score == pytest.approx(official_score(splits.scoring, splits.test, found))
     assert 0 < first.score < 100
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp32"])
+def test_a_record_says_which_precision_the_machine_picks(program, monkeypatch, tmp_path, precision):
+    records, splits = program("records"), splits_of("choice")
+    monkeypatch.setattr(records, "pick_precision", lambda *_: precision)
+    records.write_records(tmp_path / "a.jsonl", [records.record("demo", "base", 0, splits, [0] * len(splits.test))])
+    assert records.read_records(tmp_path / "a.jsonl")[0].precision == precision
 
 
 def test_records_of_different_test_sets_are_not_paired(program, tmp_path):
@@ -65,7 +78,7 @@ def test_only_the_units_that_the_records_lack_are_run(program, monkeypatch, tmp_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["ner", "classify"])
+@pytest.mark.parametrize("kind", ["ner", "classify", "choice"])
 def test_trainer_is_tested_at_the_rate_and_epoch_that_dev_chose(program, bert, kind):
     """With dev as the test set, the two scores agree only if each prediction is paired with its own example."""
     trainer, splits = program("trainer"), splits_of(kind)
