@@ -5,7 +5,6 @@ use_directory_urls: false  # so that the built pages open from disk, without a s
 exclude_docs: |
   *.py
   __pycache__/
-  study/corpora
 theme:
   name: mkdocs
   highlightjs: false  # it would be loaded from another host
@@ -46,7 +45,7 @@ nav:
   - Measurements:
       - Does adaptation help?: measurements/results.md
       - Pretraining settings: measurements/pretraining.md
-      - The next study's plan: study/adaptation/plan.md
+      - The study's plan: study/adaptation/plan.md
       - Fine-tuning scores: measurements/scores.md
       - Few labels: measurements/few-labels.md
       - Objectives at equal compute: measurements/objectives.md

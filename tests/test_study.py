@@ -107,3 +107,5 @@ def test_the_verdicts_use_the_kept_system_and_leave_out_what_was_not_learnt(prog
     assert (len(rows), only[0]) == (4, "`chemprot`")
     assert [cell.rpartition(", ")[2] for cell in mean[1:]] == ["cannot tell", "", "better"]
     assert float(mean[3].split()[0]) == pytest.approx(20, abs=2)
+    unplanned = {name: float(gain.split()[0]) for name, _, gain in list(table.unplanned_table(table.Study(found)))[2:]}
+    assert unplanned == pytest.approx({"base minus trainer": 10, "student minus base": 10}, abs=2)

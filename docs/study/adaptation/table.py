@@ -17,6 +17,8 @@ KEPT = Path(__file__).with_name("records.jsonl")
 SYSTEMS = ("floor", "trainer", "base", "control", "adapted", "student", "teacher")
 # Each is a system and its baseline. `kept` is whichever of base, adapted and student dev chose.
 QUESTIONS = (("adapted", "base"), ("adapted", "control"), ("kept", "trainer"))
+# These were not in the plan, so they get no verdict.
+UNPLANNED = (("base", "trainer"), ("student", "base"), ("control", "base"))
 _SHARE_SEEDS = {"base", "control", "adapted"}
 
 
@@ -71,6 +73,14 @@ def verdicts_table(study: Study) -> Iterator[list[str]]:
     yield ["mean", *(f"{_interval(each)}, {verdict(each.difference, p)}" if each else "" for each, p in judged)]
 
 
+def unplanned_table(study: Study) -> Iterator[list[str]]:
+    yield (columns := ["compared", "benchmarks", "mean difference"])
+    yield ["---"] * len(columns)
+    for system, baseline in UNPLANNED:
+        if found := list(study.contrasts(system, baseline).values()):
+            yield [f"{system} minus {baseline}", str(len(found)), _interval(pool(found))]
+
+
 def _interval(found: Difference) -> str:
     return f"{found.difference:+.1f}" + ("" if found.low is None else f" ({found.low:+.1f} to {found.high:+.1f})")
 
@@ -83,7 +93,7 @@ def main() -> None:
     study = Study(read_records(options.records, *sorted(options.folder.glob("*.jsonl") if options.folder else ())))
     if options.folder:
         write_records(options.records, study.records)
-    for table in (scores_table, verdicts_table):
+    for table in (scores_table, verdicts_table, unplanned_table):
         print(*(f"| {' | '.join(row)} |" for row in table(study)), sep="\n", end="\n\n")
 
 

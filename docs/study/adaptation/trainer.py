@@ -119,11 +119,15 @@ class Choosing(Task):
 TASKS: dict[str, type[Task]] = {"ner": Tagging, "classify": Classifying, "choice": Choosing}
 
 
+def task_of(splits: Splits, model: ModelFiles) -> Task:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder, model_max_length=model.max_length)
+    return TASKS[splits.scoring.kind](splits, tokenizer)
+
+
 def tuned_fits(splits: Splits, model: ModelFiles, seeds: Sequence[int], protocol: Protocol) -> Iterator[Fit]:
     """Yields a fit for each seed, at the rate that did best on dev with the first."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder, model_max_length=model.max_length)
-    task = TASKS[splits.scoring.kind](splits, tokenizer)
-    best = max((train(task, model, rate, seeds[0], protocol) for rate in protocol.rates), key=_dev_score)
+    task = task_of(splits, model)
+    best = max((train(task, model, rate, seeds[0], protocol) for rate in protocol.rates), key=dev_score_of)
     yield _tested(task, best)
     for seed in seeds[1:]:
         yield _tested(task, train(task, model, best.args.learning_rate, seed, protocol))
@@ -181,12 +185,12 @@ def _tested(task: Task, trainer: transformers.Trainer) -> Fit:
     trainer.compute_metrics, test = None, _shortest_first(task.splits.test)
     logits = trainer.predict(list(map(task.row, test))).predictions
     found = {each.id: task.prediction(each, own) for each, own in zip(test, logits, strict=True)}
-    epoch = next(row["epoch"] for row in trainer.state.log_history if row.get("eval_score") == _dev_score(trainer))
+    epoch = next(row["epoch"] for row in trainer.state.log_history if row.get("eval_score") == dev_score_of(trainer))
     predictions = [found[each.id] for each in task.splits.test]
-    return Fit(trainer.args.learning_rate, round(epoch), _dev_score(trainer), predictions)
+    return Fit(trainer.args.learning_rate, round(epoch), dev_score_of(trainer), predictions)
 
 
-def _dev_score(trainer: transformers.Trainer) -> float:
+def dev_score_of(trainer: transformers.Trainer) -> float:
     return float(trainer.state.best_metric)
 
 
