@@ -28,7 +28,8 @@ DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _TEACHER = "distilbert/distilbert-base-uncased"  # for the default model
 _FOLDS, _FEWEST_TESTED, _FEWEST_OF_A_LABEL, _MOST_IN_FOLDS = 3, 200, 10, 3000
 _READ_CHARACTERS, _TRIED_CHARACTERS = 50_000_000, 1_000_000
-_CHARACTERS_PER_TOKEN, _BATCH_TOKENS, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 4.5, 1024, 30, 20, 2000
+_CHARACTERS_PER_TOKEN, _BATCH_TOKENS = 4.5, 1024
+_PASSES, _FEWEST_STEPS, _MOST_STEPS, _TRIAL_STEPS = 30, 20, 2000, 200
 # Steps that can do harm are off: `$` and `*1349` mean other things in other fields, and some want their references.
 _CLEANING = {
     "whitespace": True,
@@ -91,6 +92,7 @@ def init(
         keys = {key: from_recipe(own) if key in ("train", "dev", "test") else own for key, own in keys.items()}
         texts.append(template("benchmark.yaml.jinja", __file__).render(keys=keys, splits=splits, quoted=to_inline_yaml))
     model = model or DEFAULT_MODEL
+    full_steps = min(max(round(_PASSES * survey.tokens / _BATCH_TOKENS), _FEWEST_STEPS), _MOST_STEPS)
     recipe = template("recipe.yaml.jinja", __file__).render(
         name=out.stem,
         source=from_recipe(folder),
@@ -98,7 +100,9 @@ def init(
         small=model == DEFAULT_MODEL,
         survey=survey,
         cleaning=_CLEANING,
-        steps=min(max(round(_PASSES * survey.tokens / _BATCH_TOKENS), _FEWEST_STEPS), _MOST_STEPS),
+        # With labels, the time goes to fine-tuning and self-training, which gain more (docs/measurements/results.md).
+        steps=min(full_steps, _TRIAL_STEPS) if labels else full_steps,
+        full_steps=full_steps,
         batch=_BATCH_TOKENS,
         benchmark=written[1].name if labels else None,
         quoted=to_inline_yaml,

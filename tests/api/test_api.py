@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import sys
 import threading
@@ -59,6 +60,17 @@ def test_init_asks_for_thirty_passes_within_limits(own, cli, sentences, steps):
     cli("init", "text.jsonl", "--out", "mine.yaml")
     recipe = load_recipe("mine.yaml")
     assert (recipe.pretrain.steps, recipe.steer) == (steps, None)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "steps", "offered"), [(2, 20, []), (1024, 200, ["300"]), (10_000, 200, ["2000"])]
+)
+def test_init_keeps_pretraining_short_where_there_are_labels(own, cli, sentences, steps, offered):
+    (own / "text.jsonl").write_text('{"text": "Each of these is taken for ten tokens of text"}\n' * sentences)
+    cli("init", "text.jsonl", "--labels", "labels.csv", "--out", "mine.yaml")
+    recipe = load_recipe("mine.yaml")
+    assert recipe.pretrain.steps == steps and recipe.finetune.self_training
+    assert re.findall(r"try (\d+) steps", Path("mine.yaml").read_text()) == offered
 
 
 @pytest.mark.parametrize("name", ["scientific-cpu", "medical-cpu", "legal-cpu"])
