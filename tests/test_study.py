@@ -23,8 +23,11 @@ def program(monkeypatch):
 
 def splits_of(kind):
     if kind == "choice":
-        words = ["pain", "the", "of"]
-        asked = [Choice(str(at), "is it " * (at % 5 + 1), tuple(np.roll(words, at)), at % 3) for at in range(32)]
+        # A digit is right and a letter wrong. With one right word, random weights would often favour it and score 100.
+        options = [("0123456789"[at % 10], *np.roll(list("abcdefghijk"), at)[:2]) for at in range(32)]
+        asked = [
+            Choice(str(at), "is it " * (at % 5 + 1), tuple(np.roll(own, at)), at % 3) for at, own in enumerate(options)
+        ]
         return Splits(asked, asked, asked, Scoring("choice", "accuracy"))
     return read_splits(load_benchmark(str(tiny.DEMO / f"{kind}.yaml")))
 
