@@ -73,10 +73,10 @@ def train(
             if is_due(heldout_every) and not log.has_heldout:
                 validate()
             log.start_clock()
-            for step, batch in batches:
+            for step, batch, prepare_next in batches:
                 rate = settings.learning_rate * rate_factor(step, settings.steps, *schedule)
                 seed_dropout(seed, step, world.rank)
-                update = engine.step(batch.micro_batches, rate, may_stop)
+                update = engine.step(batch.micro_batches, rate, may_stop, prepare_next)
                 log.count(update, batch.tokens)
 
                 in_a_row = 0 if update.applied else in_a_row + 1

@@ -1,8 +1,8 @@
 """From the token store to this rank's micro-batches, for training and for the held-out loss."""
 
 import math
-from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -96,16 +96,23 @@ class Feed:
         micro_batches = self._micro_batches(self.train, chosen, seeds, masker, self.accumulation)
         return Step(micro_batches, int(self.train.lengths[chosen].sum()))
 
-    def ahead(self, steps: range) -> Generator[tuple[int, Step], None, None]:
-        """Yield these steps' batches. A thread prepares each on the device while the one before it trains."""
+    def ahead(self, steps: range) -> Generator[tuple[int, Step, Callable[[], object]], None, None]:
+        """Yield these steps' batches, each with a function that has a thread start on the next one.
+
+        The thread competes for the interpreter, so it should not start while a GPU is waiting for its first kernels.
+        """
         device = self.world.device
         start = partial(torch.cuda.set_device, device) if device.type == "cuda" else None
         with ThreadPoolExecutor(1, "feed", start) as pool:
-            coming = [pool.submit(self.step, step) for step in steps[:1]]
+            coming: dict[int, Future[Step]] = {}
+
+            def prepare(step: int) -> None:
+                if step in steps and step not in coming:
+                    coming[step] = pool.submit(self.step, step)
+
             for step in steps:
-                if step + 1 in steps:
-                    coming.append(pool.submit(self.step, step + 1))
-                yield step, coming.pop(0).result()
+                prepare(step)
+                yield step, coming.pop(step).result(), partial(prepare, step + 1)
 
     def heldout(self) -> list[MicroBatch]:
         """The validation batches: a fixed sample, whose masks depend only on the seed and the sequence."""

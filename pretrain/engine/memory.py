@@ -17,7 +17,7 @@ from sublang.pretrain.objectives.objective import MicroBatch, Objective, collate
 
 # The rest is for the libraries, ZeRO's buckets, the backward pass and the gaps between allocations.
 _USABLE = 0.7
-_MOST_TOKENS = {"cpu": 4096, "cuda": 65_536}  # a larger pass is no faster
+_MOST_TOKENS = {"cpu": 4096, "cuda": 131_072}  # a larger pass is no faster
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,11 @@ class Footprint:
         return self.parameters * (weights + gradients + optimizer + 2 * self.half)
 
     def tokens_within(self, capacity: float, settings: Pretrain, ranks: int) -> int:
-        """The largest micro-batch that fits `capacity` bytes: a power of two, and at least one sequence."""
+        """The largest micro-batch that fits `capacity` bytes: a whole number of sequences, and at least one."""
         room = (_USABLE * capacity - self.fixed_bytes(settings, ranks)) / self.token_bytes
-        return max(min(2 ** int(np.log2(max(room, 1))), _MOST_TOKENS[self.device]), settings.max_length)
+        return max(
+            min(int(room // settings.max_length) * settings.max_length, _MOST_TOKENS[self.device]), settings.max_length
+        )
 
 
 def sample_batch(objective: Objective, settings: Pretrain, tokens: int, device: torch.device) -> MicroBatch:

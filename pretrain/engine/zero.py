@@ -63,14 +63,16 @@ def check_config(settings: Pretrain) -> None:
         raise SublangError(f"{path}: DeepSpeed refuses it ({first_line(error)}). See DeepSpeed's manual.") from None
 
 
-def _compile_layers(objective: Objective, settings: Pretrain, device: torch.device) -> list[CompiledCalls]:
+def _compile_layers(objective: Objective, settings: Pretrain, device: torch.device) -> CompiledCalls | None:
     """Switch compiling on or off, once ZeRO has moved the weights. Stage 3's gathering hooks cannot be compiled."""
     worthwhile = device.type == "cuda" and settings.steps * settings.batch_tokens >= _WORTH_COMPILING
     wanted = worthwhile and settings.zero_stage < 3 if settings.compile == "auto" else settings.compile
-    encoders = [each for each in objective.modules() if isinstance(each, Encoder)]
-    for each in encoders:
-        each.compiled = CompiledCalls() if wanted and each.fast and can_compile(each.model.base_model) else None
-    return [each.compiled for each in encoders if each.compiled]
+    calls = CompiledCalls()
+    objective.compiled = None
+    for encoder in (module for module in objective.modules() if isinstance(module, Encoder)):
+        encoder.compiled = calls if wanted and encoder.fast and can_compile(encoder.model.base_model) else None
+        objective.compiled = objective.compiled or encoder.compiled
+    return objective.compiled
 
 
 def _skip_single_rank_copies(zero: Any) -> None:
@@ -151,16 +153,23 @@ class Engine:
 
     @property
     def is_compiled(self) -> bool:
-        return any(not calls.failed for calls in self._compiled)
+        return self._compiled is not None and not self._compiled.failed
 
     @property
     def is_sharded(self) -> bool:
         return self._stage > 0
 
     def step(
-        self, micro_batches: Sequence[MicroBatch], rate: float, before_pass: Callable[[], None] = lambda: None
+        self,
+        micro_batches: Sequence[MicroBatch],
+        rate: float,
+        before_pass: Callable[[], None] = lambda: None,
+        while_busy: Callable[[], object] = lambda: None,
     ) -> Update:
-        """Take one optimizer step. If `before_pass` raises, the state is the last step's, and can be saved."""
+        """Take one optimizer step. If `before_pass` raises, the state is the last step's, and can be saved.
+
+        `while_busy` is called after each pass is launched, when a GPU has work queued.
+        """
         engine, world = self._engine, self._world
         engine.train()
         set_rate(engine.optimizer, rate)
@@ -172,6 +181,7 @@ class Engine:
             before_pass()
             loss = engine(micro)
             engine.backward((loss * scale).sum())
+            while_busy()
             if not self.is_sharded and engine.is_gradient_accumulation_boundary():
                 norm = self._check_unsharded_gradient()
             engine.step()

@@ -11,6 +11,7 @@ import torch
 from sublang.config.recipe import Pretrain
 from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.encoder.batch import Batch, Row, on_device, pack
+from sublang.encoder.compiling import CompiledCalls
 from sublang.encoder.load import Head
 from sublang.pretrain.data.masking import Masked, Masker
 from sublang.pretrain.objectives.cross_entropy import IGNORED, summed_cross_entropy
@@ -44,6 +45,7 @@ class Objective(torch.nn.Module, ABC):
     head: ClassVar[Head]  # of the model that predicts tokens
     needs: ClassVar[str]  # the models that it can train, as an error message names them
     terms: Mapping[str, float] = {"loss": 1.0}  # with their weights
+    compiled: CompiledCalls | None = None  # the engine sets it if the layers are compiled
 
     def __init__(self, *_: Any) -> None:
         """A subclass takes a transformers model, and whether to use activation checkpointing."""
@@ -89,7 +91,7 @@ class Objective(torch.nn.Module, ABC):
 
     def forward(self, micro: MicroBatch) -> torch.Tensor:
         """The loss summed over the targets: a scalar for one term, otherwise [terms]."""
-        return summed_cross_entropy(self.logits(micro), micro.labels)
+        return summed_cross_entropy(self.logits(micro), micro.labels, self.compiled)
 
     def counts(self, micro: MicroBatch) -> tuple[int, ...]:
         """How many positions each term is summed over."""

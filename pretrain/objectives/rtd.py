@@ -54,7 +54,8 @@ class ReplacedTokenDetection(Objective):
         sampled = replace_targets(micro, logits.detach())
         detections = self.discriminator(sampled.batch).flatten().float()
         detection = binary_cross_entropy_with_logits(detections, sampled.replaced.float(), reduction="sum")
-        return torch.stack([summed_cross_entropy(logits, micro.labels), detection * bool(micro.tokens)])
+        generation = summed_cross_entropy(logits, micro.labels, self.compiled)
+        return torch.stack([generation, detection * bool(micro.tokens)])
 
     def counts(self, micro: MicroBatch) -> tuple[int, ...]:
         return micro.targets, micro.tokens

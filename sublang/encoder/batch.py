@@ -19,6 +19,9 @@ class Batch:
     lengths: np.ndarray  # [rows]
     read_counts: np.ndarray  # [rows]
     read_positions: np.ndarray  # [reads]
+    # [rows + 1], int32. If given, it alone says where rows start, so that a CUDA graph can replay other rows. The
+    # batch is then read everywhere, and `lengths` only bounds a row's length.
+    bounds: torch.Tensor | None = None
 
 
 def counting(lengths: np.ndarray) -> np.ndarray:

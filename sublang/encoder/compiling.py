@@ -1,7 +1,7 @@
 """Compiling a model's layers with torch.compile, and going on without it where that fails.
 
-The parts of a layer before and after attention are compiled apart. They see only tensors, with the number of tokens
-left open, so all layers and all batches share a handful of graphs. Attention is one kernel already.
+The stretch between two layers' attention is compiled as one part, and so is the loss. The number of tokens is left
+open, so all layers and all batches share a handful of graphs. Attention is one kernel already.
 """
 
 from collections.abc import Callable
@@ -18,8 +18,8 @@ _GRAPHS = 64  # for each part; torch's own limit of 8 is too few for a sweep ove
 _ALIGNMENT = 16  # bytes
 
 
-def call_eagerly(part: Callable[..., Any], layer: torch.nn.Module, *tensors: torch.Tensor) -> Any:
-    return part(layer, *tensors)
+def call_eagerly(part: Callable[..., Any], *arguments: Any) -> Any:
+    return part(*arguments)
 
 
 def can_compile(body: torch.nn.Module) -> bool:
@@ -36,18 +36,18 @@ class CompiledCalls:
     def __init__(self) -> None:
         self.failed = False
 
-    def __call__(self, part: Callable[..., Any], layer: torch.nn.Module, *tensors: torch.Tensor) -> Any:
-        # Validation is too brief to repay graphs of its own, and so is a pass over one token.
-        if self.failed or not layer.training or min(map(len, tensors)) < 2:
-            return part(layer, *tensors)
+    def __call__(self, part: Callable[..., Any], *arguments: Any) -> Any:
+        tensors = [argument for argument in arguments if isinstance(argument, torch.Tensor) and argument.ndim]
+        if self.failed or min(map(len, tensors)) < 2:  # one token would get graphs of its own
+            return part(*arguments)
         try:
             for tensor in tensors:
                 torch._dynamo.maybe_mark_dynamic(tensor, 0)
-            return _compiled(part)(layer, *tensors)
+            return _compiled(part)(*arguments)
         except torch.OutOfMemoryError:
             raise
         except Exception as error:  # a missing compiler, missing headers or an operation that cannot be traced
-            result = part(layer, *tensors)  # if this raises too, compiling was not the cause
+            result = part(*arguments)  # if this raises too, compiling was not the cause
             self.failed = True
             console.warn(
                 f"pretrain: the layers could not be compiled ({first_line(error):.200}), so they run as they are. "

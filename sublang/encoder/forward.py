@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +12,16 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
+from sublang.encoder.alignment import align_output_layer
 from sublang.encoder.batch import Batch, counting, on_device, padded, places
 from sublang.encoder.compiling import CompiledCalls, call_eagerly
 from sublang.encoder.dropout import replace_dropout
-from sublang.encoder.families import FAMILIES, Layer
+from sublang.encoder.families import FAMILIES, Block, Tensors, last_hidden
 from sublang.encoder.parity import Routes, matches_stock
 from sublang.runtime import console
 
 FAST_SWITCH = "SUBLANG_FAST_FORWARD"
+Body = Callable[[Batch], torch.Tensor]  # gives the last hidden states, [reads, hidden]
 
 
 def has_fast_path(config: Any) -> bool:
@@ -48,47 +51,50 @@ class Encoder(nn.Module):
         self.fast = has_fast_path(model.config) and self._matches_stock()
         if self.fast:
             replace_dropout(model)
+            align_output_layer(model)
         elif recompute and model.supports_gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": True})
         elif recompute:
             console.warn(f"{model.config.model_type} has no activation checkpointing, so it trains without.")
 
-    def forward(self, batch: Batch) -> torch.Tensor:
+    def forward(self, batch: Batch, body: Body | None = None) -> torch.Tensor:
+        """On the fast forward, `body` may stand in for `hidden`."""
         if not has_head(self.model):
-            return self._pooled(batch)
-        return self._packed(batch) if self.fast else self._padded(batch)
+            return self._pooled(batch, body or self.hidden)
+        return self._packed(batch, body) if self.fast else self._padded(batch)
 
     def hidden(self, batch: Batch) -> torch.Tensor:
         """The last hidden states, [reads, hidden]."""
         return self._packed_hidden(batch) if self.fast else self._padded_hidden(batch)
 
     def _packed_hidden(self, batch: Batch) -> torch.Tensor:
-        family = FAMILIES[self.model.config.model_type]
-        return family(self.model.base_model, batch, self._run_layer, self.compiled or call_eagerly)
+        call = self.compiled if self.compiled and self.training else call_eagerly  # validation is too brief for graphs
+        return last_hidden(self.model.base_model, batch, self._run_block, call)
 
     def _padded_hidden(self, batch: Batch) -> torch.Tensor:
         body = self.model.base_model
         return at_reads(body.config, body(**stock_inputs(body.config, batch)).last_hidden_state, batch)
 
-    def _pooled(self, batch: Batch) -> torch.Tensor:
+    def _pooled(self, batch: Batch, body: Body) -> torch.Tensor:
         lengths, device = batch.lengths, batch.ids.device
         every = torch.arange(len(batch.ids), device=device)
-        hidden = self.hidden(replace(batch, read=every, read_counts=lengths, read_positions=counting(lengths))).float()
+        hidden = body(replace(batch, read=every, read_counts=lengths, read_positions=counting(lengths))).float()
         rows = on_device(np.repeat(np.arange(len(lengths)), lengths), device)
         return nn.functional.normalize(hidden.new_zeros(len(lengths), hidden.shape[1]).index_add(0, rows, hidden))
 
-    def _run_layer(self, layer: Layer, hidden: torch.Tensor) -> torch.Tensor:
-        # Reentrant, because the other kind checks the shapes of weights that ZeRO-3 has let go by then.
-        return (
-            checkpoint(layer, hidden, use_reentrant=True) if self.recompute and hidden.requires_grad else layer(hidden)
-        )
+    def _run_block(self, block: Block, *tensors: torch.Tensor) -> Tensors:
+        if self.recompute and any(tensor.requires_grad for tensor in tensors):
+            # Reentrant, because the other kind checks the shapes of weights that ZeRO-3 has let go by then.
+            return checkpoint(block, *tensors, use_reentrant=True)
+        return block(*tensors)
 
-    def _packed(self, batch: Batch) -> torch.Tensor:
-        body, hidden = self.model.base_model, self._packed_hidden(batch)[:, None]
+    def _packed(self, batch: Batch, body: Body | None = None) -> torch.Tensor:
+        hidden = (body or self._packed_hidden)(batch)[:, None]
+        pooler = getattr(self.model.base_model, "pooler", None)
         # Every family spells its heads differently. A shallow copy of the model whose body hands on these hidden
         # states, as sequences of one token, runs whichever head it has by the model's own code.
         head = copy.copy(self.model)
-        head._modules = {**self.model._modules, self.model.base_model_prefix: _Given(getattr(body, "pooler", None))}
+        head._modules = {**self.model._modules, self.model.base_model_prefix: _Given(pooler)}
         present = torch.ones(hidden.shape[:2], dtype=torch.bool, device=hidden.device)
         return logits_of(head.forward(inputs_embeds=hidden, attention_mask=present)).flatten(1)
 

@@ -15,7 +15,7 @@ def rotated_parts(fused: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> 
     if not torch.compiler.is_compiling():
         return _Rotated.apply(fused, cos, sin)
     query, key, value = fused.unbind(1)
-    return _turn_plainly(query, cos, sin), _turn_plainly(key, cos, sin), value.contiguous()
+    return _turn_plainly(query, cos, sin), _turn_plainly(key, cos, sin), value
 
 
 def _turn_plainly(values: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:

@@ -24,8 +24,10 @@ def attend(query, key, value, query_bounds, key_bounds, rate, seed, window):
 def on_cpu(fault=None):
     def forward(query, key, value, query_bounds, key_bounds, most_queries, most_keys, rate, causal, debug, **window):
         assert query.dtype == key.dtype == value.dtype != torch.float32 and not causal
+        assert query.stride(-1) == key.stride(-1) == value.stride(-1) == 1
         assert query_bounds.dtype == key_bounds.dtype == torch.int32
-        assert (query_bounds.diff().max(), key_bounds.diff().max()) == (most_queries, most_keys)
+        assert query_bounds.diff().max() <= most_queries and key_bounds.diff().max() <= most_keys
+        assert (query_bounds[-1], key_bounds[-1]) == (len(query), len(key))
         assert window["window_size_left"] == window["window_size_right"]
         seed = torch.randint(2**31, (2,)) if rate else torch.zeros(2, dtype=torch.int64)
         reach, rate = window["window_size_left"] + 2 * (fault == "window"), rate * (fault != "no dropout")

@@ -13,7 +13,7 @@ DEVICE = torch.device("cuda" if uses_gpu() else "cpu")
 
 def load(folder, head="mlm", dropout=0.0):
     torch.manual_seed(0)
-    labels = {"mlm": (), "span": "ab"}.get(head, "abc")
+    labels = {"mlm": (), "embedding": (), "span": "ab"}.get(head, "abc")
     return load_model(find_model(str(folder)), head, 0, labels, dropout).model.to(DEVICE)
 
 

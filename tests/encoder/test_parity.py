@@ -25,7 +25,7 @@ def assert_stock(encoder):
     [
         ("modernbert", "windows_of", lambda config: [None] * config.num_hidden_layers, "its output is off by"),
         ("modernbert", "rotated_parts", lambda fused, *_: fused.unbind(1), "its output is off by"),
-        ("bert", "_bert_after", lambda layer, *_: layer.renamed, "has no attribute 'renamed'"),
+        ("bert", "_at", lambda values, _: values.renamed, "has no attribute 'renamed'"),
     ],
 )
 def test_a_forward_that_no_longer_matches_gives_way_with_one_warning(

@@ -15,6 +15,10 @@ _KEPT_TO = 1024
 VARLEN_DEVICES = {"cuda"}
 
 
+class NeedsFlashAttention(Exception):
+    """A batch has its rows' bounds only on the device, where the other kernels cannot read them."""
+
+
 class Attention:
     """Attention for one batch, to keys at most `window` away. With `read_only`, only read positions are queries.
 
@@ -30,6 +34,8 @@ class Attention:
             return (query + key.sum() + value.sum()).flatten(1)
         if self._device.type in VARLEN_DEVICES and self._suits_varlen(value, rate):
             return self.varlen(query, key, value, rate).flatten(1)
+        if self._batch.bounds is not None:
+            raise NeedsFlashAttention
         if self._device.type == "cpu" and (rate or (value.requires_grad and self._batch.lengths.max() <= _KEPT_TO)):
             return self.tilewise(query, key, value, rate).flatten(1)
         return self.rectangles(query, key, value, rate).flatten(1)
@@ -52,4 +58,4 @@ class Attention:
 
     @cached_property
     def varlen(self) -> Varlen:
-        return Varlen(tile(self._batch, self._read_only, None), self._window, self._device)
+        return Varlen(self._batch, self._read_only, self._window)

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import torch
 
-from sublang.encoder.attention.tiles import Tiles, tile
 from sublang.encoder.batch import Batch, Row, counting, on_device, pack
 from sublang.errors import first_line
 from sublang.runtime import console
@@ -16,19 +15,29 @@ _HEADS, _RATE = 2, 0.25  # in the check
 
 
 class Varlen:
-    """FlashAttention. `tiles` are whole rows, all of them. With a `window`, every position must be a query."""
+    """FlashAttention. Every row must have a query, and with a `window` every position must be one."""
 
-    def __init__(self, tiles: Tiles, window: int | None, device: torch.device) -> None:
-        counts = tiles.queries, tiles.keys
-        self._bounds = [on_device(np.r_[0, np.cumsum(each)], device).int() for each in counts]
-        self._longest = [int(each.max()) for each in counts]
+    def __init__(self, batch: Batch, read_only: bool, window: int | None) -> None:
+        def bounds_of(counts: np.ndarray) -> torch.Tensor:
+            return on_device(np.r_[0, np.cumsum(counts)], batch.ids.device).int()
+
+        key_bounds = bounds_of(batch.lengths) if batch.bounds is None else batch.bounds
+        self._bounds = bounds_of(batch.read_counts) if read_only else key_bounds, key_bounds
+        self._longest = int((batch.read_counts if read_only else batch.lengths).max()), int(batch.lengths.max())
         self._window = dict.fromkeys(("window_size_left", "window_size_right"), -1 if window is None else window)
 
     def __call__(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, rate: float) -> torch.Tensor:
-        packed = (each.contiguous() for each in (query, key, value))
         # This is the operator behind torch's public `varlen_attn`, which does not pass a dropout rate on to it.
         return torch.ops.aten._flash_attention_forward.default(
-            *packed, *self._bounds, *self._longest, rate, is_causal=False, return_debug_mask=False, **self._window
+            query,
+            key,
+            value,
+            *self._bounds,
+            *self._longest,
+            rate,
+            is_causal=False,
+            return_debug_mask=False,
+            **self._window,
         )[0]
 
 
@@ -44,7 +53,7 @@ def passes_check(
 
     def kernel(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
         generator.manual_seed(0)  # every call drops the same scores
-        return Varlen(tile(batch, read_only, None), window, device)(query, key, value, rate)
+        return Varlen(batch, read_only, window)(query, key, value, rate)
 
     try:
         # It may be called within a forward pass that is being recorded for activation checkpointing.
@@ -90,5 +99,5 @@ def _kept_scores(kernel: Kernel, batch: Batch, dtype: torch.dtype, width: int) -
     zeros = torch.zeros(tokens, _HEADS, width, dtype=dtype, device=batch.ids.device)
     one_hot = torch.eye(tokens, -(-tokens // width) * width, dtype=dtype, device=zeros.device)
     for part in one_hot.split(width, 1):
-        shown.append(kernel(zeros[batch.read], zeros, part[:, None].expand_as(zeros)) != 0)
+        shown.append(kernel(zeros[batch.read], zeros, part[:, None].repeat(1, _HEADS, 1)) != 0)
     return torch.cat(shown, -1)[..., :tokens].transpose(0, 1)

@@ -35,7 +35,7 @@ def test_compiled_training_gives_eager_losses_from_a_few_graphs(cli, workdir, mo
     before = counts["unique_graphs"]
     assert "resuming after step 1" in pretrain(cli, recipe, "compiled", "pretrain.compile=true").err
     assert (was_compiled(workdir / "eager"), was_compiled(workdir / "compiled")) == (False, True)
-    assert 2 <= counts["unique_graphs"] - before <= 4
+    assert 3 <= counts["unique_graphs"] - before <= 6
     assert_same_run(workdir / "eager", workdir / "compiled", within=2e-5 if family == "bert" else 1e-4)
 
 
