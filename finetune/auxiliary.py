@@ -37,7 +37,7 @@ class MaskedLoss:
         setattr(loaded.model, loaded.model.base_model_prefix, task_model.base_model)
         self._runner = replace(runner, encoder=encoder.eval())
 
-    def backward(self, batch: Sequence[Item]) -> None:
+    def backward(self, batch: Sequence[Item], scaler: torch.GradScaler) -> None:
         """Adds the gradient of the weighted mean loss. The encoder stays in the mode that its task model is in."""
         items = [masked for item in batch if (masked := self._masked(item)).reads]
         for numbers in self._runner.passes([item.tokens for item in items]) if items else ():
@@ -45,7 +45,7 @@ class MaskedLoss:
             targets: list[Any] = [item.targets for item in chosen]
             wanted = on_device(np.concatenate(targets), self._runner.device)
             loss = torch.nn.functional.cross_entropy(self._runner.logits(chosen), wanted, reduction="sum")
-            (self._weight * loss / sum(item.reads for item in items)).backward()
+            scaler.scale(self._weight * loss / sum(item.reads for item in items)).backward()
 
     def _masked(self, item: Item) -> Item:
         rows, targets = [], [np.zeros(0, np.int64)]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from sublang.encoder.batch import pack
+from sublang.encoder.batch import Batch, pack
 from sublang.encoder.device import autocast, computing_in, use_precision
 from sublang.encoder.row import Row
 from sublang.finetune.tasks.task import Item, Outputs
@@ -21,6 +21,7 @@ class Runner:
     encoder: torch.nn.Module  # an `Encoder`, or what stands in for one
     device: torch.device
     precision: str
+    replays: Callable[[Batch], torch.Tensor] | None = None  # runs the encoder's layers in training
 
     def passes(self, sizes: Sequence[int], ordered: bool = False) -> Iterator[list[int]]:
         """Groups the indices of `sizes` so that each group fits one forward pass, longest first unless `ordered`."""
@@ -38,17 +39,21 @@ class Runner:
         """Returns the logits at the items' read positions, [reads, outputs], in fp32."""
         rows = [row for item in items for row in item.rows]
         parts = [[rows[at] for at in run] for run in self.passes([len(row.ids) for row in rows], ordered=True)]
-        if len(parts) == 1 or not torch.is_grad_enabled():
+        if not torch.is_grad_enabled():
             return torch.cat([self._forward(part) for part in parts])
+        if len(parts) == 1:
+            return self._forward(rows, replay=True)
         # One loss joins these rows, such as a long document's windows. Computing them twice bounds the memory.
         here = torch.empty(0, device=self.device)  # tells `checkpoint` whose random state to keep
         return torch.cat([checkpoint(self._forward, part, here, use_reentrant=False) for part in parts])
 
-    def _forward(self, rows: Sequence[Row], *_: torch.Tensor) -> torch.Tensor:
+    def _forward(self, rows: Sequence[Row], *_: torch.Tensor, replay: bool = False) -> torch.Tensor:
         if torch.is_grad_enabled():
             use_precision(self.precision)  # for the backward pass too
         with computing_in(self.precision), autocast(self.device, self.precision):
-            return self.encoder(pack(rows, self.device)).float()
+            batch = pack(rows, self.device)
+            logits = self.encoder(batch, self.replays) if replay and self.replays else self.encoder(batch)
+            return logits.float()
 
 
 @torch.no_grad()

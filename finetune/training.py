@@ -14,6 +14,7 @@ from sublang.encoder.device import pick_device, pick_precision
 from sublang.encoder.forward import Encoder
 from sublang.encoder.load import depths_of
 from sublang.encoder.optimizer import adamw, set_rate
+from sublang.encoder.replay import Replays, can_replay
 from sublang.finetune.auxiliary import MaskedLoss
 from sublang.finetune.embeddings import UsedRows
 from sublang.finetune.preparation import Prepared, start_model
@@ -31,9 +32,11 @@ class Training:
         device, self._settings = pick_device(), settings
         torch.manual_seed(seed)
         self.model, self.output_layer, self.task = start_model(data, settings, device)
-        self.runner = Runner(
-            Encoder(self.model), device, pick_precision(settings.precision, device, "finetune.precision")
-        )
+        encoder = Encoder(self.model)
+        precision = pick_precision(settings.precision, device, "finetune.precision")
+        replays = Replays(encoder) if can_replay(encoder, device, precision) else None
+        self.runner = Runner(encoder, device, precision, replays)
+        self._scaler = torch.GradScaler(device.type, enabled=precision == "fp16")
         weight = settings.mlm_weight
         self._masked_loss = MaskedLoss(data, self.model, self.runner, weight, seed) if weight else None
         self._rows = UsedRows(self.model, ids)
@@ -47,18 +50,23 @@ class Training:
             name: self._settings.head_rate for name, each in self.model.named_parameters() if id(each) in output
         }
         self._optimizer = adamw(self.model, self._settings.weight_decay, factors)
+        self._weights = list(self.model.parameters())
+        self.runner.encoder.train()
         self._embedding_factor = min(factors.values(), default=1.0) if self._settings.layer_decay < 1 else 1.0
         self._recent = deque(maxlen=averaged_epochs(self._settings, epochs))
 
     def step(self, task: Task, batch: Sequence[Item], rate: float) -> torch.Tensor:
         """Updates the weights by the batch's mean loss, and returns that loss."""
-        self.runner.encoder.train()
+        if not self.runner.encoder.training:  # switching visits every module
+            self.runner.encoder.train()
         set_rate(self._optimizer, rate)
-        loss = _backward(self.runner, task, batch)
+        loss = _backward(self.runner, task, batch, self._scaler)
         if self._masked_loss:
-            self._masked_loss.backward(batch)
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), MAX_GRAD_NORM, foreach=True)
-        self._optimizer.step()
+            self._masked_loss.backward(batch, self._scaler)
+        self._scaler.unscale_(self._optimizer)
+        torch.nn.utils.clip_grad_norm_(self._weights, MAX_GRAD_NORM, foreach=True)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
         self._optimizer.zero_grad()
         self._rows.decay(1 - rate * self._embedding_factor * self._settings.weight_decay)
         return loss
@@ -108,7 +116,7 @@ def _on_device(targets: np.ndarray, device: torch.device) -> torch.Tensor:
     return on_device(targets, device)
 
 
-def _backward(runner: Runner, task: Task, batch: Sequence[Item]) -> torch.Tensor:
+def _backward(runner: Runner, task: Task, batch: Sequence[Item], scaler: torch.GradScaler) -> torch.Tensor:
     """Accumulate the gradient of the batch's mean loss, and return that loss."""
     targets: list[Any] = [item.targets for item in batch]
     terms, losses = sum(map(len, targets)), []
@@ -116,6 +124,6 @@ def _backward(runner: Runner, task: Task, batch: Sequence[Item]) -> torch.Tensor
         items = [batch[number] for number in numbers]
         wanted = _on_device(np.concatenate([targets[number] for number in numbers]), runner.device)
         loss = task.loss(runner.logits(items), items, wanted) / terms
-        loss.backward()
+        scaler.scale(loss).backward()
         losses.append(loss.detach())
     return torch.stack(losses).sum()

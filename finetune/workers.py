@@ -18,7 +18,7 @@ import psutil
 import torch
 
 from sublang.config.recipe import Finetune
-from sublang.encoder.device import check_ranks
+from sublang.encoder.device import check_ranks, pick_device
 from sublang.errors import SublangError
 from sublang.finetune.phases import MOST_EPOCHS
 from sublang.finetune.runner import PASS_TOKENS
@@ -34,7 +34,7 @@ _ACTIVATION_BYTES = 80  # for each token, layer and unit of width, in fp32
 def workers_per_device(models: Sequence[ModelFiles], settings: Finetune, device: torch.device, ranks: int) -> int:
     """How many fine-tunes to run on each device.
 
-    With small batches a GPU mostly waits for Python to launch its kernels, and other processes can use that time.
+    A GPU waits while Python loads a model, prepares a step or scores dev, and other processes can use that time.
     """
     if device.type == "cpu" or _is_exclusive():
         return 1
@@ -51,9 +51,9 @@ def gpu_bytes(model: ModelFiles, settings: Finetune) -> float:
     layers = next((config[name] for name in ("num_hidden_layers", "n_layers", "n_layer") if name in config), 24)
     parameters = 13 * layers * model.width**2 + config.get("vocab_size", 0) * model.width
     tokens = min(settings.batch_size * (settings.max_length or DEFAULT_WINDOW), PASS_TOKENS["cuda"])
-    # Weights, gradients, Adam's two moments and autocast's copies; then the epochs that are averaged, and their mean.
+    # Weights, gradients, Adam's two moments, and 16-bit weights and gradients; then the averaged epochs and their mean.
     averaged = averaged_epochs(settings, settings.epochs or MOST_EPOCHS)
-    weights = (18 + 4 * (averaged + 1) * (averaged > 1)) * parameters
+    weights = (20 + 4 * (averaged + 1) * (averaged > 1)) * parameters
     return _CONTEXT_BYTES + weights + _ACTIVATION_BYTES * tokens * layers * model.width
 
 
@@ -103,3 +103,5 @@ def _start_worker(numbers: "SimpleQueue[int]", threads: int, lifeline: Connectio
     torch.set_num_threads(threads)
     # LOCAL_RANK picks the GPU. Several progress bars would draw over each other, so each worker prints lines.
     os.environ.update(LOCAL_RANK=str(numbers.get()), RANK="0", TTY_COMPATIBLE="0")
+    if (device := pick_device()).type == "cuda":
+        torch.cuda.set_device(device)  # or pinned memory and graphs would give every worker a context on GPU 0

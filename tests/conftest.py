@@ -11,6 +11,10 @@ from sublang.cli import main
 from sublang.storage.tracking import Tracker
 from tests import tiny
 
+# The tests compare exact numbers and start several ranks, so only `make test-gpu` takes a GPU.
+if not os.environ.get("SUBLANG_TEST_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -93,7 +93,7 @@ class Finetune(Section):
     instruction: str | None = Field(
         None, min_length=1, description='Retrieval: what is put before each query, as in `"query: "`.'
     )
-    precision: Literal["auto", "fp32", "tf32", "bf16"] = Field("auto", description="As in pretraining.")
+    precision: Literal["auto", "fp32", "tf32", "bf16", "fp16"] = Field("auto", description="As in pretraining.")
     per_device: int | None = Field(
         None, gt=0, description="Fine-tunes that share a device. `null`: one on a CPU; on a GPU what fits, up to 6."
     )

@@ -37,8 +37,9 @@ def keep_best(candidates: Sequence[Trials], folder: Path) -> Choice:
         if "calibration" not in trained.summary:  # the first release did not record what a refit needs
             remove_folder(trained.folder / "model")
             model.need_model(trained)
+        title = f"{trained.name}, on all labels"
         with stage.building() as (building, summary):
-            summary["examples"] = model.finetunes[0].refit(trained, f"{trained.name}, on all labels", building)
+            summary["examples"] = on.in_worker(model.finetunes[0].refit, trained, title, building)
     elif not stage.finished:
         model.need_model(trained)
         with stage.building(trained.versions) as (building, _):

@@ -117,5 +117,5 @@ def _labels(teacher: Trials, seed: int, passages: Stage) -> list[Stage]:
         stages.append(stage := replace(stage, folder=passages.folder.with_name("labels") / stage.key))
         if not stage.finished:
             teacher.need_model(trained)
-            build_labels(stage, trained, passages, teacher.settings.precision)
+            teacher.on.in_worker(build_labels, stage, trained, passages, teacher.settings.precision)
     return stages

@@ -69,6 +69,11 @@ class BenchmarkSetup:
         """Each fold's splits, as MLflow lists them."""
         return [datasets_of(self.benchmark, part) for part in self.used.parts]
 
+    def in_worker(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """Run `work` on a device: in a worker if there are any, so that this process takes no memory from theirs."""
+        pool = self.pool()
+        return pool.submit(work, *arguments).result() if pool else work(*arguments)
+
     @cached_property
     def identity(self) -> dict[str, Any]:
         return self.benchmark.identity() | self.splits.revision

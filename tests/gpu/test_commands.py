@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 
+import sublang
 from sublang.encoder.device import device_name
 from tests import tiny
 from tests.gpu.cases import DEVICE, ON_GPU, cases
@@ -98,7 +99,10 @@ def settings_of(**finetuning):
 
 @cases(
     ("family", "precision"),
-    [*((family, "bf16") for family in (*tiny.FAST_FAMILIES, "albert")), ("bert", "fp32"), ("bert", "tf32")],
+    [
+        *((family, "bf16") for family in (*tiny.FAST_FAMILIES, "albert")),
+        *(("bert", other) for other in ("fp32", "tf32", "fp16")),
+    ],
     [("bert", "bf16")],
 )
 def test_a_fine_tuned_model_learns_and_predicts_as_the_stock_one(cli, workdir, wide, tagging, family, precision):
@@ -133,3 +137,22 @@ def test_seeds_that_share_the_device_all_learn(cli, workdir, wide, tagging):
     assert "2 at a time" in cli("evaluate", wide("bert"), "--benchmark", tagging, "--out", "out", *settings).err
     (row,) = json.loads((workdir / "out/results.json").read_text())["results"]
     assert len(row["scores"]) == 2 and min(row["scores"]) > 95
+
+
+def test_a_whole_run_leaves_the_device_to_its_workers_and_its_model_serves(cli, workdir, wide, tagging, monkeypatch):
+    """Pretraining, a student and a refit, with the MLM loss kept on."""
+    recipe = recipe_for(workdir, wide("bert"))
+    student = "{passages: 100, epochs: 1, gold_epochs: 1}"
+    settings = settings_of(precision="bf16", per_device=2, refit=True, self_training=student, mlm_weight=0.1)
+    monkeypatch.delattr("sublang.finetune.loop.Training")  # from this process alone
+    monkeypatch.delattr("sublang.finetune.self_training.soft_labels")
+    cli("run", recipe, "--out", "run", f"--set=benchmarks=[{tagging}]", *settings)
+    rows = json.loads((workdir / "run/results.json").read_text())["results"]
+    assert len(rows) == 3 and min(score for row in rows for score in row["scores"]) > 90
+
+    (workdir / "note.txt").write_text("the dose of the drug")
+    found = json.loads(cli("predict", "run", "note.txt").out)
+    assert [entity["text"] for entity in found["entities"]] == ["dose", "drug"]
+    vectors = sublang.Embedder(workdir / "run").embed(["the dose", "the dose of the drug"])
+    monkeypatch.setenv("SUBLANG_DEVICE", "cpu")
+    assert sublang.Embedder(workdir / "run").embed("the dose")[0] == pytest.approx(vectors[0], abs=0.02)

@@ -1,14 +1,18 @@
 """The fast forward on the device, against the stock model in fp32."""
 
+from functools import partial
 from itertools import product
 
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 
+from sublang.encoder.alignment import AlignedLinear
 from sublang.encoder.attention.varlen import passes_check
 from sublang.encoder.batch import pack
 from sublang.encoder.device import DTYPES, autocast, pick_device, use_precision
 from sublang.encoder.forward import Encoder
+from sublang.pretrain.objectives.cross_entropy import summed_cross_entropy
 from tests import tiny
 from tests.encoder.stock import load, random_rows, stock_logits
 from tests.gpu.cases import DEVICE, ON_GPU, cases, distance, needs_gpu
@@ -98,3 +102,20 @@ def test_a_pass_never_waits_for_the_device(wide, family, packed_calls):
                 torch.cuda.set_sync_debug_mode("default")
     # The small ModernBERT's last layer has a window, which takes the portable kernel.
     assert len(packed_calls) == 2 * (encoder.model.config.num_hidden_layers - (family == "modernbert"))
+
+
+@pytest.mark.parametrize("loss_of", [summed_cross_entropy, partial(cross_entropy, reduction="sum")])
+def test_a_widened_output_layer_gives_the_plain_ones_loss_and_gradients(loss_of):
+    """One loss writes its gradient over the logits, and the other does not."""
+    torch.manual_seed(0)
+    plain, aligned = torch.nn.Linear(16, 203).to(DEVICE), AlignedLinear(16, 203).to(DEVICE)
+    aligned.load_state_dict(plain.state_dict())
+    values = torch.randn(40, 1, 16, device=DEVICE, requires_grad=True)
+    labels = torch.randint(203, (40,), device=DEVICE)
+
+    def outcome(layer):
+        loss = loss_of(layer(values).flatten(1), labels)
+        return loss, *torch.autograd.grad(loss, [values, layer.weight, layer.bias])
+
+    assert aligned(values).stride(0) == 208
+    torch.testing.assert_close(outcome(aligned), outcome(plain), atol=1e-3, rtol=1e-3)

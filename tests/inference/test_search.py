@@ -44,7 +44,8 @@ def test_ties_do_not_favour_the_files_order():
 def batch_loss(folder, examples):
     opened = open_model(files := find_model(str(folder)), load_task(files, embedding=True), "fp32")
     items = opened.task.epoch(opened.task.encode(examples, Counter()), Finetune(), np.random.default_rng(0))
-    return training._backward(opened.runner, opened.task, items), opened.runner.encoder.model
+    loss = training._backward(opened.runner, opened.task, items, torch.GradScaler(enabled=False))
+    return loss, opened.runner.encoder.model
 
 
 @pytest.mark.parametrize("family", ["bert", "modernbert", "albert"])
