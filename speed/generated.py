@@ -1,6 +1,7 @@
 """Random models, text and labels, so that a timing needs no download."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,15 +42,28 @@ def write_corpus(path: Path, words: int, tokens: int, length: int) -> None:
                 print(json.dumps({"text": " ".join(f"w{n}" for n in _ranks(random, words, size))}), file=file)
 
 
+def _sentences(random: np.random.Generator, words: int, count: int) -> Iterator[tuple[list[str], list[str]]]:
+    """Words and tags. Four words in ten have a second piece, and every twelfth word of the vocabulary is an entity."""
+    for size in random.gamma(4, 25 / 4, count).astype(int) + 1:
+        ranks, endings = _ranks(random, words, size), random.integers(round(_SUFFIXES / 0.4), size=size)
+        spelt = [f"w{n}x{end}" if end < _SUFFIXES else f"w{n}" for n, end in zip(ranks, endings, strict=True)]
+        yield spelt, ["B-Disease" if n % 12 == 5 else "O" for n in ranks]
+
+
+def abstracts(words: int, count: int) -> list[str]:
+    """Raw documents, each of eight sentences like the benchmark's."""
+    random = np.random.default_rng(2)
+    return [
+        " ".join(" ".join(spelt).capitalize() + "." for spelt, _ in _sentences(random, words, 8)) for _ in range(count)
+    ]
+
+
 def write_benchmark(folder: Path, words: int, sentences: dict[str, int]) -> Path:
-    """NER, in which four words in ten have a second piece and every twelfth word of the vocabulary is an entity."""
+    """NER, with this many sentences in each split."""
     random = np.random.default_rng(1)
     for split, count in sentences.items():
         with (folder / f"{split}.jsonl").open("w") as file:
-            for size in random.gamma(4, 25 / 4, count).astype(int) + 1:
-                ranks, endings = _ranks(random, words, size), random.integers(round(_SUFFIXES / 0.4), size=size)
-                spelt = [f"w{n}x{end}" if end < _SUFFIXES else f"w{n}" for n, end in zip(ranks, endings, strict=True)]
-                tags = ["B-Disease" if n % 12 == 5 else "O" for n in ranks]
+            for spelt, tags in _sentences(random, words, count):
                 print(json.dumps({"words": spelt, "tags": tags}), file=file)
     (path := folder / "tagging.yaml").write_text(
         "name: tagging\nkind: ner\n" + "".join(f"{split}: {split}.jsonl\n" for split in sentences)

@@ -42,20 +42,24 @@ class Case:
     title: str
     family: str
     target: str
-    length: int = 0  # 0 for fine-tuning
+    unit: str = "tokens/s"
+    length: int = 0  # in pretraining
     mask_rate: float = 0.15
 
 
 CASES = {
-    "modernbert": Case("MLM, ModernBERT-base, length 1,024", "modernbert", "400,000 tokens/s and 1.5x", 1024, 0.3),
-    "bert": Case("MLM, BERT-base, length 512", "bert", "2x", 512),
-    "seeds": Case("five seeds of BERT-base, ncbi_disease's size", "bert", "3x"),
+    "modernbert": Case(
+        "MLM, ModernBERT-base, length 1,024", "modernbert", "400,000 tokens/s and 1.5x", length=1024, mask_rate=0.3
+    ),
+    "bert": Case("MLM, BERT-base, length 512", "bert", "2x", length=512),
+    "seeds": Case("five seeds of BERT-base, ncbi_disease's size", "bert", "3x", "fine-tunes/h"),
+    "predict": Case("entities from raw abstracts, BERT-base", "bert", "2x"),
 }
 # In order of need.
-SIDES = ("sublang", "Trainer", "Trainer, compiled", "sublang, plain")
+SIDES = ("sublang", "Trainer", "pipeline", "Trainer, compiled", "sublang, plain")
 
 
-def sides_of(name: str, folder: Path, options: argparse.Namespace) -> dict[str, Callable[[], Any]]:
+def sides_of(name: str, folder: Path, options: argparse.Namespace, context: Any) -> dict[str, Callable[[], Any]]:
     """Write the case's model and data. A plain sublang compiles nothing, and runs one fine-tune at a time."""
     import generated
     import gpu_sides
@@ -66,6 +70,15 @@ def sides_of(name: str, folder: Path, options: argparse.Namespace) -> dict[str, 
         sizes = dict.fromkeys(generated.NCBI_DISEASE, 20) if small else generated.NCBI_DISEASE
         task = model, generated.write_benchmark(folder, words, sizes)
         finetune = {"seeds": 2 if small else 5, "epochs": 1 if small else 3, "patience": None, "precision": "bf16"}
+        if name == "predict":
+            settings = Evaluation(finetune=finetune | {"seeds": 1, "epochs": 1})
+            apart(partial(gpu_sides.write_tagger, *task, settings, folder / "tagger"), context, options.seconds)
+            texts = generated.abstracts(words, (options.rounds + 2) * (4 if small else 500))
+            work = folder / "tagger/model", texts, options.rounds
+            return {
+                "sublang": partial(gpu_sides.sublang_predict, *work),
+                "pipeline": partial(gpu_sides.pipeline_predict, *work),
+            }
         ours, plain = (Evaluation(finetune=finetune | {"per_device": each}) for each in (options.per_device, 1))
         return {
             "sublang": partial(gpu_sides.sublang_seeds, *task, ours),
@@ -119,11 +132,11 @@ def apart(side: Callable[[], Any], context: Any, seconds: float) -> Any:
 
 
 def summarise(name: str, rates: dict[str, float]) -> str:
-    case, peers = CASES[name], {side: rate for side, rate in rates.items() if side.startswith("Trainer")}
+    case, peers = CASES[name], {side: rate for side, rate in rates.items() if not side.startswith("sublang")}
     if "sublang" not in rates or not peers:
         return f"{case.title}: not measured"
     best = max(peers, key=peers.__getitem__)
-    ours = f"{rates['sublang']:,.0f} tokens/s and " if case.length else ""
+    ours = f"{rates['sublang']:,.0f} tokens/s and " if case.unit == "tokens/s" else ""
     return f"{case.title}: {ours}{rates['sublang'] / peers[best]:.2f}x {best} (target: {case.target})"
 
 
@@ -157,22 +170,22 @@ def main() -> None:
     sides, left, failed = {}, [], []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch}/mlflow.db"
-        first = [(name, side) for name in options.cases for side in SIDES[:2]]
-        for name, side in [*first, *((name, side) for side in SIDES[2:] for name in options.cases)]:
+        first = [(name, side) for name in options.cases for side in SIDES[:3]]
+        for name, side in [*first, *((name, side) for side in SIDES[3:] for name in options.cases)]:
             if side not in options.sides or (name in sides and side not in sides[name]):
                 continue
             try:
                 if time.monotonic() > deadline - 20:
                     raise TimeoutError
-                sides[name] = sides.get(name) or sides_of(name, Path(scratch, name), options)
+                sides[name] = sides.get(name) or sides_of(name, Path(scratch, name), options, context)
                 if side not in sides[name]:
                     continue
                 found, remark = apart(sides[name][side], context, deadline - time.monotonic())
             except (TimeoutError, EOFError) as error:
                 (left if isinstance(error, TimeoutError) else failed).append(f"{name} ({side})")
                 continue
-            rates[name][side], unit = statistics.median(found), "tokens/s" if CASES[name].length else "fine-tunes/h"
-            print(f"{name}, {side}: {spread(found)} {unit}; {remark}", flush=True)
+            rates[name][side] = statistics.median(found)
+            print(f"{name}, {side}: {spread(found)} {CASES[name].unit}; {remark}", flush=True)
     print("", *(summarise(name, own) for name, own in rates.items()), sep="\n")
     if left:
         print(f"No time was left for {', '.join(left)}. Run those with --cases.")

@@ -4,18 +4,20 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import peer
+import prediction
 import pretraining
 import torch
 import transformers
 from turns import Turn
 
 from sublang.config.recipe import Evaluation, Recipe
-from sublang.domains.tokenizer.vocabulary import load_tokenizer
+from sublang.domains.tokenizer.vocabulary import Vocabulary, encode_ids, load_tokenizer
 from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.splits import read_splits
 from sublang.finetune.preparation import prepare
@@ -32,7 +34,7 @@ class _Enough(BaseException):
 def _in_rounds(train: Callable[[Turn], None], rounds: int, profiled: bool) -> tuple[list[float], str]:
     """Two turns warm up. After the timed ones, one more may be profiled."""
     marks: list[tuple[float, float]] = []
-    profile = torch.profiler.profile()
+    profile = torch.profiler.profile(acc_events=True)
 
     def turn(tokens: float) -> None:
         if ON_GPU:
@@ -50,6 +52,7 @@ def _in_rounds(train: Callable[[Turn], None], rounds: int, profiled: bool) -> tu
     remark = f"warmed up in {marks[1][1] - began:.0f} s"
     if ON_GPU:
         remark += f", peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB"
+        remark += f" of {torch.cuda.max_memory_reserved() / 1e9:.1f} reserved"
     if profiled:
         profile.stop()
         order = "self_device_time_total" if ON_GPU else "self_cpu_time_total"
@@ -123,6 +126,29 @@ def trainer_seeds(model: str, benchmark: Path, settings: Evaluation) -> tuple[li
             trainer.train()
             trainer.predict(test)
     return _per_hour(settings, began)
+
+
+def write_tagger(model: str, benchmark: Path, settings: Evaluation, out: Path) -> None:
+    """Fine-tune a model until it finds entities, which take time to put together."""
+    evaluate_job.finetune(model, str(benchmark), settings, out)
+
+
+def sublang_predict(tagger: Path, texts: list[str], rounds: int) -> tuple[list[float], str]:
+    return _in_rounds(partial(prediction.run_sublang, tagger, _work(tagger, texts, rounds), "bf16"), rounds, False)
+
+
+def pipeline_predict(tagger: Path, texts: list[str], rounds: int) -> tuple[list[float], str]:
+    """Whole documents in batches of 64, sorted by length."""
+    if ON_GPU:
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    work = [(sorted(own, key=len), tokens) for own, tokens in _work(tagger, texts, rounds)]
+    return _in_rounds(partial(prediction.run_pipeline, tagger, work, "bf16", 64), rounds, False)
+
+
+def _work(tagger: Path, texts: list[str], rounds: int) -> prediction.Work:
+    """No turn has another's documents."""
+    backend, turns = Vocabulary.load(tagger).backend, rounds + 2
+    return [(texts[at::turns], sum(map(len, encode_ids(backend, texts[at::turns])))) for at in range(turns)]
 
 
 def _per_hour(settings: Evaluation, began: float) -> tuple[list[float], str]:
