@@ -12,14 +12,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import psutil
+from processes import Processes
 from turns import hardware, spread
 
 from sublang.config.recipe import Evaluation, Recipe
@@ -37,11 +36,17 @@ PRELOADED = [
 SMALL_MODEL = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "num_hidden_layers": 2}
 
 
+# In order of need: the first three are timed for every case before the others are.
+SIDES = ("sublang", "Trainer", "pipeline", "Trainer, compiled", "sublang, plain")
+MLM_SIDES = ("sublang", "Trainer", "Trainer, compiled", "sublang, plain")
+
+
 @dataclass(frozen=True)
 class Case:
     title: str
     family: str
     target: str
+    sides: tuple[str, ...] = MLM_SIDES
     unit: str = "tokens/s"
     length: int = 0  # in pretraining
     mask_rate: float = 0.15
@@ -52,14 +57,20 @@ CASES = {
         "MLM, ModernBERT-base, length 1,024", "modernbert", "400,000 tokens/s and 1.5x", length=1024, mask_rate=0.3
     ),
     "bert": Case("MLM, BERT-base, length 512", "bert", "2x", length=512),
-    "seeds": Case("five seeds of BERT-base, ncbi_disease's size", "bert", "3x", "fine-tunes/h"),
-    "predict": Case("entities from raw abstracts, BERT-base", "bert", "2x"),
+    "seeds": Case(
+        "five seeds of BERT-base, ncbi_disease's size",
+        "bert",
+        "3x",
+        ("sublang", "Trainer", "sublang, plain"),
+        "fine-tunes/h",
+    ),
+    "predict": Case("entities from raw abstracts, BERT-base", "bert", "2x", ("sublang", "pipeline")),
 }
-# In order of need.
-SIDES = ("sublang", "Trainer", "pipeline", "Trainer, compiled", "sublang, plain")
 
 
-def sides_of(name: str, folder: Path, options: argparse.Namespace, context: Any) -> dict[str, Callable[[], Any]]:
+def sides_of(
+    name: str, folder: Path, options: argparse.Namespace, processes: Processes
+) -> dict[str, Callable[[], Any]]:
     """Write the case's model and data. A plain sublang compiles nothing, and runs one fine-tune at a time."""
     import generated
     import gpu_sides
@@ -72,7 +83,7 @@ def sides_of(name: str, folder: Path, options: argparse.Namespace, context: Any)
         finetune = {"seeds": 2 if small else 5, "epochs": 1 if small else 3, "patience": None, "precision": "bf16"}
         if name == "predict":
             settings = Evaluation(finetune=finetune | {"seeds": 1, "epochs": 1})
-            apart(partial(gpu_sides.write_tagger, *task, settings, folder / "tagger"), context, options.seconds)
+            processes.run(partial(gpu_sides.write_tagger, *task, settings, folder / "tagger"), options.seconds)
             texts = generated.abstracts(words, (options.rounds + 2) * (4 if small else 500))
             work = folder / "tagger/model", texts, options.rounds
             return {
@@ -107,28 +118,6 @@ def sides_of(name: str, folder: Path, options: argparse.Namespace, context: Any)
         "Trainer, compiled": partial(gpu_sides.trainer_mlm, ours, out, options.rounds, pass_tokens, True),
         "sublang, plain": partial(gpu_sides.sublang_mlm, plain, out, options.rounds, False),
     }
-
-
-def _serve(side: Callable[[], Any], line: Connection) -> None:
-    os.dup2(2, 1)  # standard output is for the results
-    line.send(side())
-
-
-def apart(side: Callable[[], Any], context: Any, seconds: float) -> Any:
-    """Its result, from a process of its own. Raises TimeoutError, or EOFError if it failed."""
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(side, theirs))
-    process.start()
-    theirs.close()
-    try:
-        if not ours.poll(seconds):
-            raise TimeoutError
-        return ours.recv()
-    finally:
-        with suppress(psutil.Error):
-            for each in [*psutil.Process(process.pid).children(recursive=True), psutil.Process(process.pid)]:
-                each.kill()
-        process.join()
 
 
 def summarise(name: str, rates: dict[str, float]) -> str:
@@ -168,19 +157,18 @@ def main() -> None:
     print(f"{hardware()}; torch {torch.__version__}" + ("; a rehearsal, whose figures mean nothing" * options.small))
     rates: dict[str, dict[str, float]] = {name: {} for name in options.cases}
     sides, left, failed = {}, [], []
-    with tempfile.TemporaryDirectory() as scratch:
+    wanted = [(name, side) for name in options.cases for side in CASES[name].sides if side in options.sides]
+    wanted.sort(key=lambda pair: max(SIDES.index(pair[1]), 2))
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch}/mlflow.db"
-        first = [(name, side) for name in options.cases for side in SIDES[:3]]
-        for name, side in [*first, *((name, side) for side in SIDES[3:] for name in options.cases)]:
-            if side not in options.sides or (name in sides and side not in sides[name]):
-                continue
+        # One more than the sides, to fine-tune the model that predicts.
+        processes = stack.enter_context(closing(Processes(context, len(wanted) + 1, "gpu_sides")))
+        for name, side in wanted:
             try:
                 if time.monotonic() > deadline - 20:
                     raise TimeoutError
-                sides[name] = sides.get(name) or sides_of(name, Path(scratch, name), options, context)
-                if side not in sides[name]:
-                    continue
-                found, remark = apart(sides[name][side], context, deadline - time.monotonic())
+                sides[name] = sides.get(name) or sides_of(name, Path(scratch, name), options, processes)
+                found, remark = processes.run(sides[name][side], deadline - time.monotonic())
             except (TimeoutError, EOFError) as error:
                 (left if isinstance(error, TimeoutError) else failed).append(f"{name} ({side})")
                 continue
