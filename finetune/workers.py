@@ -19,6 +19,7 @@ import torch
 
 from sublang.config.recipe import Finetune
 from sublang.encoder.device import check_ranks, pick_device
+from sublang.encoder.families import FAMILIES
 from sublang.errors import SublangError
 from sublang.finetune.phases import MOST_EPOCHS
 from sublang.finetune.runner import PASS_TOKENS
@@ -29,6 +30,7 @@ from sublang.storage.models import ModelFiles
 _MOST_PER_GPU = 6
 _HOST_BYTES, _CONTEXT_BYTES = 4e9, 1.5e9  # a process's libraries and examples; CUDA's own share of the GPU
 _ACTIVATION_BYTES = 80  # for each token, layer and unit of width, in fp32
+_SCORE_BYTES = 24  # for each query, key, head and layer
 
 
 def workers_per_device(models: Sequence[ModelFiles], settings: Finetune, device: torch.device, ranks: int) -> int:
@@ -50,11 +52,15 @@ def gpu_bytes(model: ModelFiles, settings: Finetune) -> float:
     config = model.config
     layers = next((config[name] for name in ("num_hidden_layers", "n_layers", "n_layer") if name in config), 24)
     parameters = 13 * layers * model.width**2 + config.get("vocab_size", 0) * model.width
-    tokens = min(settings.batch_size * (settings.max_length or DEFAULT_WINDOW), PASS_TOKENS["cuda"])
+    window = settings.max_length or DEFAULT_WINDOW
+    tokens = min(settings.batch_size * window, PASS_TOKENS["cuda"])
     # Weights, gradients, Adam's two moments, and 16-bit weights and gradients; then the averaged epochs and their mean.
     averaged = averaged_epochs(settings, settings.epochs or MOST_EPOCHS)
     weights = (20 + 4 * (averaged + 1) * (averaged > 1)) * parameters
-    return _CONTEXT_BYTES + weights + _ACTIVATION_BYTES * tokens * layers * model.width
+    token_bytes = _ACTIVATION_BYTES * model.width
+    if config["model_type"] not in FAMILIES:  # its own attention may keep every score, as DeBERTa's does
+        token_bytes += _SCORE_BYTES * config.get("num_attention_heads", model.width // 64) * window
+    return _CONTEXT_BYTES + weights + token_bytes * tokens * layers
 
 
 def _is_exclusive() -> bool:

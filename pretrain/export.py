@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import torch
-import transformers
 
 from sublang.domains.tokenizer.vocabulary import Vocabulary, load_tokenizer
-from sublang.encoder.load import quietly, save_tokenizer
+from sublang.encoder.load import load_model, quietly, save_tokenizer
 from sublang.pretrain.job import Job
 from sublang.pretrain.objectives.objective import Objective
 from sublang.pretrain.start import load_start
@@ -24,8 +23,7 @@ def export_model(weights: dict[str, torch.Tensor], job: Job, folder: Path) -> Ob
         borrows = not place and any("pooler." in name for name in start.unused)
         with quietly():
             if borrows:
-                whole = transformers.AutoModel.from_pretrained(job.base.folder, dtype=torch.float32)
-                model.base_model.pooler = whole.pooler
+                model.base_model.pooler = load_model(job.base, "embedding", 0).model.pooler
             model.save_pretrained(folder / place)
             save_tokenizer(load_tokenizer(job.tokenizer), model.config, folder / place)
             again, report = type(model).from_pretrained(folder / place, output_loading_info=True)

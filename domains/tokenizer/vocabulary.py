@@ -11,14 +11,27 @@ import numpy as np
 import tokenizers
 
 from sublang.errors import SublangError, first_line
+from sublang.storage.models import is_cased_but_unconfigured, read_config
+
+
+def stock_config(folder: Path) -> Any:
+    """Load transformers' config of a model folder, even one whose file names no `model_type`."""
+    from transformers import AutoConfig, BertConfig
+
+    loader = BertConfig if read_config(folder)["model_type"] == "bert" else AutoConfig
+    return loader.from_pretrained(folder, trust_remote_code=False)
 
 
 def load_tokenizer(folder: Path, lowercase: bool | None = None) -> Any:
     """Load the Hugging Face tokenizer, without any truncation or padding that was saved with it."""
     from transformers import AutoTokenizer
 
+    if lowercase is None and is_cased_but_unconfigured(folder):
+        lowercase = False
+    options: dict[str, Any] = {} if lowercase is None else {"do_lower_case": lowercase}
     try:
-        options = {} if lowercase is None else {"do_lower_case": lowercase}
+        if (folder / "config.json").is_file():
+            options["config"] = stock_config(folder)
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options)
         backend = tokenizer.backend_tokenizer
     except Exception as error:  # tokenizers raises plain Exception

@@ -7,6 +7,7 @@ import uuid
 from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import TYPE_CHECKING
 
 from sublang.errors import NewerFormat, SublangError, first_line
@@ -109,6 +110,10 @@ class Checkpoints:
                 console.note(f"pretrain: converting the checkpoint from {state['ranks']} to {self.world.size} ranks")
                 self._load_converted(engine, path)
         except Exception as error:  # unpickling can raise anything
+            if isinstance(error, UnpicklingError):
+                raise SublangError(
+                    f"{path}: it cannot be loaded without running code from it. Move it away to start again."
+                ) from None
             raise SublangError(
                 f"{path}: it is whole, but cannot be loaded ({first_line(error)}). Resume on {state['ranks']} ranks, "
                 "with the settings and the versions that saved it."

@@ -72,6 +72,9 @@ def measure(objective: Objective, settings: Pretrain, device: torch.device) -> F
         kept += (kept_bytes() - kept) / max(encoders[0].model.config.num_hidden_layers - 1, 1)
         for encoder in encoders:
             encoder.recompute = True
+    if any(isinstance(module, Encoder) and not module.fast for module in objective.modules()):
+        # The stock forward makes logits at every position. None is saved, but all are held at once.
+        kept += 4 * objective.models[""].config.vocab_size * settings.max_length
     parameters = sum(each.numel() for each in objective.parameters())
     return Footprint(parameters, kept / settings.max_length, device.type, precision in ("bf16", "fp16"))
 

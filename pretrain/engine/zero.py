@@ -4,8 +4,8 @@ import io
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,6 +27,7 @@ from sublang.errors import SublangError, first_line, suggest
 from sublang.pretrain.engine.world import COLLECTIVE_TIMEOUT, World
 from sublang.pretrain.engine.zero_config import engine_config
 from sublang.pretrain.objectives.objective import MicroBatch, Objective
+from sublang.runtime.failures import exported
 
 _TAG = "state"
 _LINEAR = torch.nn.functional.linear
@@ -104,6 +105,18 @@ def _fix_fp16_scaling(zero: Any) -> None:
         consecutive_hysteresis=False,
         raise_error_at_min_scale=False,
     )
+
+
+@contextmanager
+def _loading_no_code() -> Iterator[None]:
+    """DeepSpeed unpickles checkpoints without restriction, so a folder from someone else could run any code."""
+    from deepspeed.runtime.fp16.loss_scaler import DynamicLossScaler, LossScaler
+    from deepspeed.runtime.zero.config import ZeroStageEnum
+    from deepspeed.utils.tensor_fragment import fragment_address
+
+    allowed: list[Any] = [DynamicLossScaler, LossScaler, ZeroStageEnum, fragment_address]
+    with exported("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "1"), torch.serialization.safe_globals(allowed):
+        yield
 
 
 @dataclass(frozen=True)
@@ -248,14 +261,14 @@ class Engine:
         folders = {"input_folder": str(folder / _TAG), "output_folder": str(universal / _TAG)}
         workers = {"num_extract_workers": 1, "num_merge_workers": 1}  # more would fork this rank
         options = Namespace(**folders, **workers, keep_temp_folder=False, strict=True, inject_missing_state=True)
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), _loading_no_code():
             ds_to_universal.main(options)
 
     def load(self, folder: Path, universal: bool = False) -> None:
         own = [{name: value for name, value in group.items() if name != "params"} for group in self._adamw.param_groups]
         # Set for this call alone, since it also changes the names under which checkpoints are saved.
         self._engine._config.load_universal_checkpoint = universal
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), _loading_no_code():
             loaded, _ = self._engine.load_checkpoint(str(folder), tag=_TAG)
         self._engine._config.load_universal_checkpoint = False
         if loaded is None:  # DeepSpeed does not take this for an error

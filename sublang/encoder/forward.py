@@ -29,7 +29,8 @@ def has_fast_path(config: Any) -> bool:
         os.environ.get(FAST_SWITCH, "").lower() not in ("0", "false", "off", "no")
         and config.model_type in FAMILIES
         and not getattr(config, "is_decoder", False)
-        and getattr(config, "position_embedding_type", "absolute") == "absolute"
+        # Ettin and mmBERT say `sans_pos`, and are rotary like every ModernBERT.
+        and (config.model_type == "modernbert" or getattr(config, "position_embedding_type", "absolute") == "absolute")
     )
 
 

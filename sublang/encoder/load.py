@@ -14,7 +14,9 @@ from typing import Any, Literal
 import torch
 import transformers
 
+from sublang.domains.tokenizer.vocabulary import stock_config
 from sublang.encoder.bart import encoder_as_tagger, has_roberta_encoder
+from sublang.encoder.deberta import adopt_stored_head
 from sublang.encoder.device import uses_gpu
 from sublang.errors import SublangError, first_line
 from sublang.runtime import console
@@ -58,7 +60,7 @@ def quietly() -> Iterator[None]:
 @contextmanager
 def importing_deepspeed() -> Iterator[None]:
     """Import DeepSpeed within this, so that its logger binds to standard error and shows only errors."""
-    if torch.cuda.is_available() and not uses_gpu():  # it would take the GPU regardless
+    if not uses_gpu():  # it would move the weights to any accelerator that it finds, such as a Mac's
         os.environ["DS_ACCELERATOR"] = "cpu"
     getLogger("DeepSpeed").addFilter(_is_error)
     warnings.filterwarnings("ignore", r"`torch\.(distributed|jit)\..*` is deprecated")  # DeepSpeed's calls, not ours
@@ -90,7 +92,7 @@ def model_class(head: Head) -> Any:
 def load_config(files: ModelFiles, head: Head | None = None) -> Any:
     """Load the model's config, and refuse an architecture that has no such `head`."""
     try:
-        config = transformers.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
+        config = stock_config(files.folder)
     except (OSError, ValueError) as error:
         raise SublangError(
             f"model: {files.name} cannot be loaded ({first_line(error)}). Use an encoder that transformers ships."
@@ -134,8 +136,10 @@ def load_model(
     if labels:
         config.id2label = dict(enumerate(labels))
         config.label2id = {label: index for index, label in enumerate(labels)}
-    if hasattr(config, "classifier_pooling"):
-        config.classifier_pooling = "cls" if head == "sequence" else config.classifier_pooling
+    if head == "sequence" and config.model_type == "modernbert":  # the fast forward reads the first token alone
+        config.classifier_pooling = "cls"
+    if head == "mlm" and config.model_type.startswith("deberta"):  # the other layout cannot be resized
+        config.legacy = True
     if dropout is not None:
         for name, value in config.to_dict().items():
             if ("dropout" in name or name.endswith("pdrop")) and type(value) in (int, float):
@@ -155,6 +159,8 @@ def load_model(
                 f"model: the weights of {files.name} cannot be read ({first_line(error)}). Copy or download them again."
             ) from None
         new = frozenset(report["missing_keys"]) | {name for name, *_ in report["mismatched_keys"]}
+        if head == "mlm" and config.model_type.startswith("deberta") and new and adopt_stored_head(model, files):
+            new = frozenset(name for name in new if not in_head(name, model))
         if lost := sorted(name for name in new if _in_body(name, model)):
             raise SublangError(
                 f"model: {files.name} lacks {len(lost)} of its encoder's weights, such as {lost[0]}, or has them in "
@@ -163,7 +169,14 @@ def load_model(
         if (extra := vocabulary_size - model.get_input_embeddings().num_embeddings) > 0:
             console.warn(f"{files.name} has {extra} more tokens than embeddings. They start near the mean embedding.")
             model.resize_token_embeddings(vocabulary_size)
+    make_contiguous(model)
     return Loaded(model, new, frozenset(report["unexpected_keys"]))
+
+
+def make_contiguous(model: torch.nn.Module) -> None:
+    """A checkpoint that was converted from TensorFlow holds transposed views, which cannot be flattened or saved."""
+    for weight in model.parameters():
+        weight.data = weight.data.contiguous()
 
 
 def in_head(name: str, model: Any) -> bool:

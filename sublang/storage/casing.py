@@ -1,23 +1,21 @@
-"""Finds a tokenizer that lowercases text for a cased vocabulary, as one does by default if its settings are missing."""
+"""Checks that a tokenizer's lowercasing suits its vocabulary."""
 
 from typing import TYPE_CHECKING
 
 from sublang.errors import SublangError
 from sublang.runtime import console
 from sublang.storage.artifacts import STAMP
-from sublang.storage.models import ModelFiles
+from sublang.storage.models import ModelFiles, has_capitals
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 BY_KEY = "Set tokenizer.lowercase to false, or to true if that is meant."
 BY_FILE = 'To keep case, put "do_lower_case": false in the tokenizer_config.json of a local copy.'
-_CASED_SHARE = 0.05  # of a vocabulary's words; an uncased one may have a few with capitals
 
 
 def is_cased(tokenizer: "Tokenizer") -> bool:
-    words = [token for token in tokenizer.get_vocab() if token.isalpha()]
-    return sum(word != word.lower() for word in words) > _CASED_SHARE * len(words)
+    return has_capitals(tokenizer.get_vocab())
 
 
 def lowercases(tokenizer: "Tokenizer") -> bool:

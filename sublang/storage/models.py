@@ -1,7 +1,9 @@
 """Finds a model's files, on disk or on the hub, without importing torch."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from sublang.storage.artifacts import digest, fingerprint
 _WEIGHTS = (["model*.safetensors*"], ["pytorch_model*.bin*"])
 _VOCABULARIES = ["tokenizer.json", "vocab.*", "*.model"]
 _SETTINGS = ["config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt"]
+_BERT_KEYS = {"hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers", "type_vocab_size"}
+_CASED_SHARE = 0.05  # of a vocabulary's words; an uncased one may have a few with capitals
 # These number their positions from the pad id + 1, so they take fewer tokens than the position table has rows.
 _POSITIONS_AFTER_PAD = {
     "camembert",
@@ -58,8 +62,11 @@ class ModelFiles:
     @property
     def paths(self) -> list[Path]:
         """The model's files, without whatever else the folder holds."""
-        weights = next((found for patterns in _WEIGHTS if (found := _matching(self.folder, patterns))), [])
-        return [*weights, *_matching(self.folder, _VOCABULARIES + _SETTINGS)]
+        return [*_weights_in(self.folder), *_matching(self.folder, _VOCABULARIES + _SETTINGS)]
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return [path for path in _weights_in(self.folder) if path.suffix != ".json"]
 
     def check_length(self, length: int, key: str) -> None:
         if self.max_length is not None and length > self.max_length:
@@ -77,17 +84,42 @@ def find_model(name: str, lowercase: bool | None = None, weights: bool = True) -
     """
     folder = Path(name)
     if not folder.is_dir():
-        if folder.is_absolute():
-            raise SublangError(f"model: {name} is not a folder. Give a model folder or a hub name.")
-        folder = _download(name, weights)
+        folder = _cached(name, weights) or _download(name, weights)
     if lacking := _lacking(folder, weights):
         raise SublangError(f"model: {name} has no {lacking}. Give a folder written by `save_pretrained`.")
-    config = files.parse_json(files.text(folder / "config.json"), folder / "config.json")
-    if "model_type" not in config:
-        raise SublangError(f'{folder / "config.json"}: "model_type" is missing. Add it, as in "model_type": "bert".')
-    stored = next(found for patterns in _WEIGHTS if (found := _matching(folder, patterns))) if weights else []
+    config = read_config(folder)
+    stored = _weights_in(folder) if weights else []
     content = fingerprint([*stored, *_matching(folder, _VOCABULARIES + _SETTINGS)])
+    if lowercase is None and is_cased_but_unconfigured(folder):
+        lowercase = False
     return ModelFiles(name, folder, config, content if lowercase is None else digest([content, lowercase]), lowercase)
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """Read config.json. Google's original BERT wrote no `model_type`, and BioBERT still has such a file."""
+    path = folder / "config.json"
+    config = files.parse_json(files.text(path), path)
+    if "model_type" in config:
+        return config
+    is_bert = all(name.startswith("Bert") for name in config.get("architectures") or ())
+    if not (is_bert and config.keys() >= _BERT_KEYS and (folder / "vocab.txt").is_file()):
+        raise SublangError(f'{path}: "model_type" is missing. Add it, as in "model_type": "bert".')
+    return config | {"model_type": "bert"}
+
+
+def has_capitals(tokens: Iterable[str]) -> bool:
+    words = [token for token in tokens if token.isalpha()]
+    return sum(word != word.lower() for word in words) > _CASED_SHARE * len(words)
+
+
+def is_cased_but_unconfigured(folder: Path) -> bool:
+    """Whether a WordPiece vocabulary has capitals and no setting for case, so that transformers would lowercase."""
+    vocabulary, settings = folder / "vocab.txt", folder / "tokenizer_config.json"
+    if not vocabulary.is_file():
+        return False
+    if settings.is_file() and "do_lower_case" in files.parse_json(files.text(settings), settings):
+        return False
+    return has_capitals(vocabulary.read_text(encoding="utf-8", errors="replace").split())
 
 
 def split_revision(name: str) -> tuple[str, str | None]:
@@ -100,20 +132,45 @@ def _matching(folder: Path, patterns: list[str]) -> list[Path]:
     return sorted({path for pattern in patterns for path in folder.glob(pattern)})
 
 
+def _weights_in(folder: Path) -> list[Path]:
+    return next((found for patterns in _WEIGHTS if (found := _matching(folder, patterns))), [])
+
+
 def _lacking(folder: Path, weights: bool) -> str | None:
     needs = {"config.json": ["config.json"], "weights": _WEIGHTS[0] + _WEIGHTS[1], "tokenizer": _VOCABULARIES}
     missing = (what for what, patterns in needs.items() if not _matching(folder, patterns))
     return next((what for what in missing if weights or what != "weights"), None)
 
 
-def _download(name: str, weights: bool) -> Path:
-    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+def _cached(name: str, weights: bool) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
 
     repository, revision = split_revision(name)
-    with suppress(ValueError):  # a malformed name is reported below
+    with suppress(ValueError):  # a malformed name is reported later
         cached = try_to_load_from_cache(repository, "config.json", revision=revision)
         if isinstance(cached, str) and not _lacking(Path(cached).parent, weights):
             return Path(cached).parent
+    return None
+
+
+def _refuse_path(name: str) -> None:
+    """Keep a mistyped path from the hub: its name may be private, and a stranger may have published under it."""
+    repository, revision = split_revision(name)
+    if name.startswith(("/", ".", "~")) or repository.count("/") > 1 or Path(name).is_file():
+        raise SublangError(f"model: {name} is not a folder. Give a model folder or a hub name.")
+    folders = [path.name for path in Path().glob("[!.]*") if path.is_dir()]
+    if not revision and (near := get_close_matches(name.partition("/")[0], folders, n=1, cutoff=0.8)):
+        raise SublangError(
+            f"model: {name} is not a folder, though {near[0]}/ is one. Correct the path, or write {name}@main "
+            "for the hub's model."
+        )
+
+
+def _download(name: str, weights: bool) -> Path:
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    _refuse_path(name)
+    repository, revision = split_revision(name)
     console.note(f"model: downloading {name}")
 
     def fetch() -> Path:

@@ -1,10 +1,15 @@
 """Choosing the device, on a machine that is made to look as if it had a GPU."""
 
+import os
+import queue
+from unittest.mock import Mock
+
 import pytest
 import torch
 
 from sublang.config.recipe import Finetune
 from sublang.encoder import device
+from sublang.encoder.load import importing_deepspeed
 from sublang.finetune import workers
 from sublang.storage.models import ModelFiles
 from tests import tiny
@@ -55,5 +60,25 @@ def test_as_many_fine_tunes_share_a_gpu_as_memory_and_cores_allow(
     monkeypatch.setattr(workers.os, "sched_getaffinity", lambda _: range(cores))
     monkeypatch.setattr(workers, "_HOST_BYTES", 1)
     monkeypatch.setattr(workers, "_is_exclusive", lambda: exclusive)
-    base = ModelFiles("base", tmp_path, {"hidden_size": 768, "num_hidden_layers": 12, "vocab_size": 30_522}, "")
+    base = ModelFiles(
+        "base", tmp_path, {"model_type": "bert", "hidden_size": 768, "num_hidden_layers": 12, "vocab_size": 30_522}, ""
+    )
     assert workers.workers_per_device([base], Finetune(), torch.device("cuda"), ranks) == expected
+
+
+def test_deepspeed_is_kept_from_an_accelerator_that_sublang_does_not_use(monkeypatch):
+    monkeypatch.setenv("DS_ACCELERATOR", "mps")
+    with importing_deepspeed():
+        assert os.environ["DS_ACCELERATOR"] == "cpu"
+
+
+def test_a_worker_selects_its_gpu(idle_gpu, monkeypatch):
+    numbers, chosen = queue.SimpleQueue(), []
+    numbers.put(3)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
+    monkeypatch.setattr(workers, "threading", Mock())
+    monkeypatch.setattr(workers, "signal", Mock())
+    monkeypatch.setenv("TTY_COMPATIBLE", "0")
+    workers._start_worker(numbers, torch.get_num_threads(), None)
+    assert chosen == [torch.device("cuda", 3)]

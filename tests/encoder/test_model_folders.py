@@ -9,11 +9,15 @@ import pytest
 import sentencepiece
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 import sublang
+from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.encoder.batch import pack
 from sublang.encoder.forward import Encoder
+from sublang.encoder.load import load_model
 from sublang.encoder.row import Row
+from sublang.storage.models import find_model
 from tests import tiny
 
 pytestmark = pytest.mark.slow
@@ -65,7 +69,23 @@ def cased_vocabulary(folder):
     save_weights(folder, "bert", save_vocabulary(folder, cased=True))
 
 
-FOLDERS = [sentencepiece_only, one_token_type, cased_vocabulary]
+def from_tensorflow(folder):
+    """As BioBERT and Bio_ClinicalBERT ship: transposed views, a bare cased vocabulary, and no `model_type`."""
+    cased_vocabulary(folder)
+    weights = load_file(folder / "model.safetensors")
+    torch.save({name: weight.t().contiguous().t() for name, weight in weights.items()}, folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    config = json.loads((folder / "config.json").read_text())
+    kept = {name: value for name, value in config.items() if name not in ("model_type", "architectures")}
+    (folder / "config.json").write_text(json.dumps(kept))
+
+
+def lowercasing_by_its_own_setting(folder):
+    cased_vocabulary(folder)
+    (folder / "tokenizer_config.json").write_text('{"do_lower_case": true}')
+
+
+FOLDERS = [sentencepiece_only, one_token_type, from_tensorflow]
 
 
 @pytest.fixture
@@ -91,7 +111,7 @@ def pieces(folder, text):
 
 @pytest.mark.parametrize("write", FOLDERS)
 def test_it_is_fine_tuned_and_used_under_every_command(cli, workdir, make, notes, write):
-    model, warned = make(write), write is cased_vocabulary
+    model = make(write)
     said = [
         cli("finetune", model, "--benchmark", QA, "--out", "tuned", *QUICK),
         cli("embed", model, notes),
@@ -99,7 +119,9 @@ def test_it_is_fine_tuned_and_used_under_every_command(cli, workdir, make, notes
         cli("fill", model, "The ___ rose."),
         cli("export", model, "--out", "encoder"),
     ]
-    assert [each.err.count(CASED) for each in said] == [warned] * 5
+    assert not any(CASED in each.err for each in said)
+    if write is from_tensorflow:
+        assert pieces("encoder", "AIDS aids") == pieces("tuned/model", "AIDS aids") == ["AIDS", "aids"]
     assert np.isfinite(json.loads(said[1].out.splitlines()[0])["embedding"]).all()
     assert len(json.loads(said[2].out)["hits"]) == 2 and len(json.loads(said[3].out)["fillings"]) == 5
 
@@ -124,17 +146,64 @@ def test_a_pairs_second_text_has_type_0_if_the_model_has_no_other(make):
 
 
 def test_case_is_kept_on_request_and_saved(cli, make):
-    command = ("finetune", make(cased_vocabulary), "--benchmark", NER, "--out", "out", *QUICK)
+    command = ("finetune", make(lowercasing_by_its_own_setting), "--benchmark", NER, "--out", "out", *QUICK)
     assert CASED not in cli(*command, "--set", "tokenizer.lowercase=false").err
     assert pieces("out/model", "AIDS aids") == ["AIDS", "aids"]
     assert "has moved or changed" not in cli("export", "out", "--out", "exported").err
 
 
 def test_an_uncased_model_keeps_lowercasing_beside_a_cased_one(cli, workdir, make, bert):
-    cased, flags = make(cased_vocabulary), ("--benchmark", NER, "--out", "out", *QUICK)
+    cased, flags = make(lowercasing_by_its_own_setting), ("--benchmark", NER, "--out", "out", *QUICK)
     assert cli("evaluate", bert, cased, *flags).err.count(CASED) == 1
     again = cli("evaluate", bert, cased, *flags, "--set", "tokenizer.lowercase=false").err
     assert CASED not in again and f"{bert}, seed 0: reused" in again and f"{cased}, seed 0: running again" in again
+
+
+def test_a_checkpoint_from_tensorflow_is_pretrained(cli, workdir, make):
+    cli("run", tiny.write_recipe(workdir, make(from_tensorflow)), "--out", "out", "--until", "pretrain")
+    assert transformers.AutoModelForMaskedLM.from_pretrained("out/model").config.model_type == "bert"
+    assert pieces("out/model", "AIDS aids") == ["AIDS", "aids"]
+
+
+def test_a_cased_teacher_sees_case(make):
+    teacher = find_model(str(make(cased_vocabulary)))
+    vocabulary = Vocabulary.load(teacher.folder)
+    assert teacher.lowercase is False
+    assert vocabulary.encode_words(("AIDS",)) != vocabulary.encode_words(("aids",))
+
+
+@pytest.mark.parametrize("family", ["deberta", "deberta-v2"])
+def test_debertas_stored_head_is_used_unless_it_was_trained_to_detect(tmp_path, family):
+    folder = tiny.save_model(tmp_path, family, legacy=False, type_vocab_size=0)
+    stock = transformers.AutoModelForMaskedLM.from_pretrained(folder).eval()
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps({name: config[name] for name in config if name != "legacy"}))
+    weights = load_file(folder / "model.safetensors")
+    stock.lm_predictions.lm_head.bias.data = weights["lm_predictions.lm_head.bias"].normal_()
+    save_file(weights, folder / "model.safetensors")
+    loaded, ids = load_model(find_model(str(folder)), "mlm", 0), torch.arange(5, 20)[None]
+    assert not loaded.new
+    torch.testing.assert_close(loaded.model(ids).logits, stock(ids).logits)
+
+    save_file(weights | {"mask_predictions.dense.bias": torch.zeros(32)}, folder / "model.safetensors")
+    assert load_model(find_model(str(folder)), "mlm", 0).new
+
+
+def test_ettin_takes_the_fast_forward(tmp_path):
+    folder = tiny.save_model(tmp_path, "modernbert", position_embedding_type="sans_pos")
+    assert Encoder(load_model(find_model(str(folder)), "mlm", 0).model).fast
+
+
+def test_eurobert_classifies(cli, workdir, notes):
+    model = tiny.save_model(
+        workdir / "euro", "eurobert", num_key_value_heads=4, bos_token_id=2, eos_token_id=3, mask_token_id=4
+    )
+    cli("finetune", model, "--benchmark", tiny.DEMO / "classify.yaml", "--out", "out", *QUICK)
+    found = json.loads(cli("predict", "out", notes).out.splitlines()[0])
+    (expected,) = transformers.pipeline("text-classification", "out/model")(
+        tiny.TEXTS[0], truncation=True, max_length=130
+    )
+    assert found["scores"][expected["label"]] == pytest.approx(expected["score"], abs=0.05)
 
 
 def test_a_tokenizer_that_cannot_lowercase_refuses_the_key(cli, workdir, model_of):
@@ -148,7 +217,7 @@ def test_a_tokenizer_that_cannot_lowercase_refuses_the_key(cli, workdir, model_o
 def test_it_is_adapted_and_compared(cli, workdir, make, notes, write, mode):
     tokenizer = {"mode": mode} | {"keep": {}, "extend": {"new_tokens": 10}, "retrain": {"size": 300}}[mode]
     recipe = tiny.write_recipe(workdir, model := make(write), benchmarks=[str(QA)], tokenizer=tokenizer)
-    assert cli("run", recipe, "--out", "out", *QUICK).err.count(CASED) == (write is cased_vocabulary)
+    assert CASED not in cli("run", recipe, "--out", "out", *QUICK).err
     assert cli("predict", "out", notes, "--question", "What rose?").out.count('"answers"') == 2
     cli("evaluate", model, "out/model", "--benchmark", NER, "--out", "compared", *QUICK)
     assert len(sublang.Results.load("compared").comparisons) == 1

@@ -12,6 +12,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from sublang.errors import SublangError
+from sublang.storage.models import find_model
+
 HELD, NEWER, OLDER = "a" * 40, "b" * 40, "c" * 40
 FILES = {
     "config.json": b'{"model_type": "bert"}',
@@ -101,3 +104,13 @@ def test_an_unknown_model_is_named_with_the_remedy(mirror):
     message = mirror.find("lab/other").stderr.splitlines()[-1]
     assert '"lab/other" is not a folder and could not be downloaded' in message
     assert message.endswith("give a local folder.")
+
+
+@pytest.mark.parametrize("name", ["./modle", "../x", "~/x", "runs/x/model", "runs/modle", "run/model", "modle"])
+def test_a_mistyped_path_is_not_sent_to_the_hub(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("runs", "model"):
+        (tmp_path / folder).mkdir()
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("the hub was asked"))
+    with pytest.raises(SublangError, match="is not a folder"):
+        find_model(name)

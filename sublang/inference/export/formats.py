@@ -10,7 +10,7 @@ import torch
 from sublang.domains.tokenizer.vocabulary import load_tokenizer
 from sublang.encoder.batch import Batch
 from sublang.encoder.forward import at_reads, logits_of, stock_inputs
-from sublang.encoder.load import importing_deepspeed, model_class, quietly
+from sublang.encoder.load import importing_deepspeed, make_contiguous, model_class, quietly
 from sublang.encoder.onnx_model import ONNX_FILE, OnnxEncoder, write_onnx
 from sublang.errors import SublangError
 from sublang.finetune.saved import save_task
@@ -20,6 +20,8 @@ from sublang.inference.export.probe import EXACT, QUESTION, Origin, difference, 
 from sublang.inference.records import Export
 from sublang.inference.serving import LOADER, Served
 from sublang.runtime.extras import need
+from sublang.storage.artifacts import write_json
+from sublang.storage.outputs import scratch_in
 from sublang.storage.run_folder import folder_of_run
 from sublang.storage.tracking.address import tracking_uri
 
@@ -57,8 +59,15 @@ def write_sentence_transformers(origin: Origin, folder: Path) -> tuple[str, floa
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
 
-    with quietly(), importing_deepspeed(), warnings.catch_warnings(action="ignore"):
-        body = Transformer(str(origin.model.files.folder), max_seq_length=task.max_length)
+    with (
+        quietly(),
+        importing_deepspeed(),
+        warnings.catch_warnings(action="ignore"),
+        scratch_in(folder.parent) as source,
+    ):
+        _copy(origin, source)
+        body = Transformer(str(source), max_seq_length=task.max_length)
+        make_contiguous(body)
         modules = [body, Pooling(origin.model.files.width, "mean"), Normalize()]
         prompts = {"query": task.instruction, "document": ""}
         SentenceTransformer(modules=modules, prompts=prompts, device="cpu").save(str(folder), create_model_card=False)
@@ -103,9 +112,13 @@ def register(origin: Origin, scratch: Path) -> Export:
 
 
 def _copy(origin: Origin, folder: Path) -> None:
-    """Copies the model's files unchanged, so that a pretraining head is kept."""
-    for path in origin.model.files.paths:
+    """Copies the model's files, so that a pretraining head is kept, and states what they left to be inferred."""
+    files = origin.model.files
+    for path in files.paths:
         shutil.copyfile(path, folder / path.name)
+    write_json(folder / "config.json", files.config)
+    if files.lowercase is not None:
+        load_tokenizer(files.folder, files.lowercase).save_pretrained(folder)
     if origin.has_task:
         save_task(origin.model.task, folder)
 

@@ -4,9 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sublang.config.recipe import Pretrain
+from sublang.config.recipe import Finetune, Pretrain
 from sublang.encoder.device import autocast
 from sublang.encoder.load import load_model
+from sublang.finetune.workers import gpu_bytes
 from sublang.pretrain.engine import memory
 from sublang.pretrain.engine.memory import Footprint, measure, sample_batch
 from sublang.pretrain.objectives import cross_entropy
@@ -72,3 +73,25 @@ def test_a_small_device_gets_more_passes_and_the_same_losses(workdir, cli, bert,
         for out in ("small", "large")
     ]
     assert len(flops[0]) == 4 and flops[0] == pytest.approx(flops[1], rel=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("head", "vocabulary"), [("mlm", 20_000), ("token", 300)])
+def test_debertas_memory_is_not_underestimated(tmp_path, head, vocabulary):
+    """It keeps every attention score, and its MLM head gives logits at every position."""
+    sizes = {"hidden_size": 128, "intermediate_size": 512, "num_attention_heads": 2, "max_position_embeddings": 512}
+    attention = {"relative_attention": True, "position_buckets": 256, "pos_att_type": ["p2c", "c2p"]}
+    files = find_model(str(tiny.save_model(tmp_path, "deberta-v2", vocab_size=vocabulary, **sizes, **attention)))
+    objective, settings = MaskedLanguageModel(load_model(files, "mlm", 0).model), Pretrain(precision="fp32")
+    foretold = measure(objective, settings, CPU).token_bytes * 1024
+    if head == "token":
+        foretold = gpu_bytes(files, Finetune(batch_size=4)) - gpu_bytes(files, Finetune(batch_size=2))
+
+    def peak(tokens):
+        objective.zero_grad()
+        with torch.profiler.profile(profile_memory=True) as profile:
+            objective(sample_batch(objective, settings, tokens, CPU)).backward()
+        events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
+        return np.cumsum([event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]).max()
+
+    assert 0.9 < foretold / (peak(2048) - peak(1024)) < 1.6

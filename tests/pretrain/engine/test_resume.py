@@ -7,9 +7,11 @@ import shutil
 import time
 
 import pytest
+import torch
 
 from sublang.cli import main
 from sublang.pretrain.engine.zero import Engine
+from sublang.storage.artifacts import fingerprint
 from tests import tiny
 from tests.pretrain.jobs import (
     ONE_STEP,
@@ -67,6 +69,24 @@ def test_stopping_within_and_between_epochs_changes_nothing(cli, workdir, bert):
     assert checkpoints(workdir / "broken") == ["step-000000014", "step-000000015"]
     pretrain(cli, recipe, "broken")
     assert_same_run(workdir / "unbroken", workdir / "broken")
+
+
+class Planted:
+    def __reduce__(self):
+        return os.mkdir, ("planted",)
+
+
+@pytest.mark.parametrize("kind", ["model_states", "optim_states"])
+def test_a_checkpoint_from_someone_else_runs_no_code(cli, workdir, bert, kind):
+    recipe = tiny.write_recipe(workdir, bert)
+    pretrain(cli, recipe, "run", ONE_STEP, status=75)
+    (path,) = workdir.glob(f"run/pretrain/checkpoints/*/state/*{kind}.pt")
+    torch.save(torch.load(path, weights_only=False) | {"extra": Planted()}, path)
+    state = json.loads((record := path.parents[1] / "checkpoint.json").read_text())
+    state["files"][f"state/{path.name}"] = fingerprint([path])
+    record.write_text(json.dumps(state))
+    assert "cannot be loaded" in pretrain(cli, recipe, "run", status=2).err
+    assert not (workdir / "planted").exists()
 
 
 @pytest.fixture(scope="module")
