@@ -146,6 +146,7 @@ def main() -> None:
     options = parse_options()
     deadline, context = time.monotonic() + options.seconds, multiprocessing.get_context("spawn")
     os.environ.update(TRANSFORMERS_VERBOSITY="error", HF_HUB_DISABLE_PROGRESS_BARS="1")  # they would bury the results
+    os.environ["USE_HUB_KERNELS"] = "NO"  # on a GPU, transformers' own models would fetch some
     if options.small:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
         context = multiprocessing.get_context("forkserver")  # quicker, but CUDA does not survive a fork

@@ -37,11 +37,9 @@ class Footprint:
         return self.parameters * (weights + gradients + optimizer + 2 * self.half)
 
     def tokens_within(self, capacity: float, settings: Pretrain, ranks: int) -> int:
-        """The largest micro-batch that fits `capacity` bytes: a whole number of sequences, and at least one."""
+        """The largest micro-batch that fits `capacity` bytes: a power of two, and at least one sequence."""
         room = (_USABLE * capacity - self.fixed_bytes(settings, ranks)) / self.token_bytes
-        return max(
-            min(int(room // settings.max_length) * settings.max_length, _MOST_TOKENS[self.device]), settings.max_length
-        )
+        return max(min(2 ** int(np.log2(max(room, 1))), _MOST_TOKENS[self.device]), settings.max_length)
 
 
 def sample_batch(objective: Objective, settings: Pretrain, tokens: int, device: torch.device) -> MicroBatch:

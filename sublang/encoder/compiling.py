@@ -62,4 +62,8 @@ def _compiled(part: Callable[..., Any]) -> Callable[..., Any]:
     # Or a missing compiler might show only in the backward pass, where there is no going back.
     functorch_config.force_non_lazy_backward_lowering = True
     # With torch's own random numbers, dropout draws the same masks compiled or not, and when a layer is recomputed.
-    return torch.compile(part, fullgraph=True, dynamic=False, options={"fallback_random": True})
+    options: dict[str, Any] = {"fallback_random": True}
+    # Left to itself, inductor gives a block more rows the larger the first batch is. Compiled at 131,072 tokens on an
+    # H100, the backward pass of BERT's norms was three times as slow as compiled at 32,768, where it takes 16.
+    options["triton.mix_order_reduction_split_size"] = 16
+    return torch.compile(part, fullgraph=True, dynamic=False, options=options)

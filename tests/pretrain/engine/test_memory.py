@@ -38,7 +38,7 @@ def test_the_micro_batch_is_the_largest_that_leaves_room(gigabytes, stage, ranks
         return footprint.fixed_bytes(settings, ranks) + count * 2e6 <= 0.7 * gigabytes * 1e9
 
     assert fits(tokens) or tokens == 512
-    assert not fits(tokens + 512) or tokens == 131_072
+    assert not fits(2 * tokens) or tokens == 131_072
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
