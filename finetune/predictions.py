@@ -43,6 +43,7 @@ class Prediction:
     scores: Mapping[str, float] = field(default_factory=dict)
     question: str | None = None
     choices: tuple[str, ...] = ()
+    trained_on: bool = field(default=False, kw_only=True)  # whether this text was among the model's labelled examples
 
     def record(self, with_text: bool = False) -> dict[str, Any]:
         """Returns the prediction as `sublang predict` prints it."""
@@ -50,7 +51,7 @@ class Prediction:
         given = {task.text_key: self.text} if with_text else {}
         if self.question is not None:
             given[task.question_key] = self.question
-        return {"id": self.id, **given, **task.output_fields(self)}
+        return {"id": self.id, **given, **task.output_fields(self)} | ({"trained_on": True} if self.trained_on else {})
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Saves and loads a task model: a standard Hugging Face folder, plus sublang.json for encoding and decoding."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,6 +18,7 @@ from sublang.eval.data.layout import Layout, Unit
 from sublang.eval.kind import find_kind
 from sublang.eval.scoring.metrics import Scoring
 from sublang.finetune.runner import Runner
+from sublang.finetune.seen import Seen
 from sublang.finetune.tasks import task_class
 from sublang.finetune.tasks.task import DEFAULT_WINDOW, Task
 from sublang.storage.artifacts import digest, fingerprint, read_json, write_json
@@ -32,6 +34,10 @@ class TaskModel:
     files: ModelFiles
     task: Task
     runner: Runner
+
+    @cached_property
+    def seen(self) -> Seen:
+        return Seen.by(self.files.folder)
 
 
 def save_task_model(model: Any, task: Task, base: ModelFiles, folder: Path) -> None:
@@ -59,14 +65,18 @@ def locate_model(name: str) -> ModelFiles:
     return replace(files, fingerprint=digest([files.fingerprint, fingerprint([files.folder / ONNX_FILE])]))
 
 
+def kept_models(name: str) -> list[Path]:
+    """Lists the task models in best/, if `name` is a run's folder."""
+    found = Path(name).glob(f"best/[!.]*/{TASK_FILE}") if (Path(name) / "run.json").is_file() else ()
+    return sorted(path.parent for path in found)
+
+
 def _best_of(name: str) -> str:
     """Returns the task model that a run kept, if `name` is the folder of such a run."""
-    kept = sorted(Path(name).glob(f"best/[!.]*/{TASK_FILE}")) if (Path(name) / "run.json").is_file() else []
+    kept = kept_models(name)
     if len(kept) > 1:
-        raise SublangError(
-            f"{name}: it has a model for each benchmark. Give one: {', '.join(str(each.parent) for each in kept)}."
-        )
-    return str(kept[0].parent) if kept else name
+        raise SublangError(f"{name}: it has a model for each benchmark. Give one: {', '.join(map(str, kept))}.")
+    return str(kept[0]) if kept else name
 
 
 def load_task(files: ModelFiles, embedding: bool = False) -> Task:

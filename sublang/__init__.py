@@ -25,7 +25,7 @@ __all__ = [
     "init",
     "run",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # MLflow reads these when it is first imported, and importing DeepSpeed imports it.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import ftfy
@@ -90,9 +90,11 @@ def steps_of(settings: Clean) -> dict[str, Callable[[str], str]]:
         "whitespace": collapse_whitespace,
     }
     chosen = {name: step for name, step in steps.items() if getattr(settings, name)}
-    return chosen | {
-        f"redact_{kind}": partial(_REDACTIONS[kind][0].sub, _REDACTIONS[kind][1]) for kind in settings.redact
-    }
+    return chosen | redactions(settings.redact)
+
+
+def redactions(kinds: Sequence[str]) -> dict[str, Callable[[str], str]]:
+    return {f"redact_{kind}": partial(_REDACTIONS[kind][0].sub, _REDACTIONS[kind][1]) for kind in kinds}
 
 
 def clean(text: str, steps: dict[str, Callable[[str], str]], counts: Counter[str]) -> str:

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from sublang.domains.curation.decontamination import NGRAM_SIZE
-from sublang.domains.curation.ngrams import WordHashes, ngrams, word_spans
+from sublang.domains.curation.decontamination import matches
+from sublang.domains.curation.ngrams import WordHashes, word_spans
 
 _BORDER = re.compile(r"[.!?]\s+|\n\s*")
 _REACH = 200  # characters; a sentence that runs on for longer is cut at the match itself
@@ -32,9 +32,9 @@ def _matches(text: str, benchmark_ngrams: np.ndarray) -> np.ndarray:
     """Returns the characters of each shared n-gram, [matches, 2], in order."""
     if not len(words := WordHashes().of(text)):
         return np.zeros((0, 2), int)
-    hashes = ngrams(words, NGRAM_SIZE)
-    first = np.flatnonzero(
-        benchmark_ngrams[np.searchsorted(benchmark_ngrams, hashes) % len(benchmark_ngrams)] == hashes
-    )
-    spans = word_spans(text)
-    return np.c_[spans[first, 0], spans[first + min(NGRAM_SIZE, len(words)) - 1, 1]]
+    *_, first, sizes = matches([words], benchmark_ngrams)
+    if not len(first):
+        return np.zeros((0, 2), int)
+    spans, order = word_spans(text), np.argsort(first, kind="stable")
+    # A short match may end before a longer one that began earlier.
+    return np.c_[spans[first[order], 0], np.maximum.accumulate(spans[(first + sizes - 1)[order], 1])]

@@ -14,9 +14,9 @@ PERMUTATIONS = 128
 _PAIRS_AT_ONCE = 1 << 16
 
 
-def signatures(texts: Sequence[np.ndarray]) -> np.ndarray:
+def signatures(texts: Sequence[np.ndarray], shingle: int = SHINGLE) -> np.ndarray:
     """Compute MinHash signatures, [documents, PERMUTATIONS], from each document's word hashes."""
-    shingles = [ngrams(words, SHINGLE) for words in texts]
+    shingles = [ngrams(words, shingle) for words in texts]
     offsets = np.cumsum([0, *map(len, shingles)]).astype(np.uint64)
     matrix = rensa.RMinHash.digest_matrix_from_flat_token_hashes(np.concatenate(shingles), offsets, PERMUTATIONS, 0)
     return np.array(matrix.to_rows(), np.uint32).astype(np.uint16)

@@ -1,6 +1,7 @@
 """Hashes the words and word n-grams of a text, ignoring case, punctuation and spacing."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import xxhash
@@ -30,10 +31,15 @@ def word_spans(text: str) -> np.ndarray:
 
 def ngrams(words: np.ndarray, size: int) -> np.ndarray:
     """Hash each n-gram of `size` words. A shorter text gives one hash."""
-    size = min(size, len(words))
-    count = len(words) - size + 1
-    hashes = words[:count].copy()
-    for offset in range(1, size):
-        hashes *= _MULTIPLIER
-        hashes += words[offset : offset + count]
+    *_, hashes = words[:0], *growing_ngrams(words, size)
     return hashes
+
+
+def growing_ngrams(words: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """Yield the hashes of the n-grams of one word, of two, and so on. Each array is overwritten by the next."""
+    hashes = np.zeros(len(words) + 1, np.uint64)
+    for offset in range(min(size, len(words))):
+        hashes = hashes[:-1]
+        hashes *= _MULTIPLIER
+        hashes += words[offset:]
+        yield hashes

@@ -11,11 +11,13 @@ from sublang.config import recipe
 from sublang.config.kinds import KINDS, KindName
 from sublang.config.typed_yaml import Overrides, Section, locate_yaml, read_yaml
 from sublang.errors import SublangError, suggest
+from sublang.eval.data.cutting import Method
 from sublang.eval.data.downloads import Download, local_dataset
 from sublang.eval.data.readers import read_examples, split_member, task_files
 from sublang.eval.data.readers.reading import Reading
-from sublang.eval.data.readers.revisions import WatchedNotes
+from sublang.eval.data.readers.revisions import WatchedNotes, mark_revised
 from sublang.eval.data.readers.template import split_template
+from sublang.eval.data.twins import has_twins
 from sublang.eval.kind import find_kind
 from sublang.inputs import files
 from sublang.storage.artifacts import digest, fingerprint
@@ -44,7 +46,7 @@ class Benchmark(Reading):
     test_ids: str | None = Field(None, description="The test examples' ids: one on each line, or a JSON object's keys.")
     stratify: bool | None = Field(
         None,
-        description="Give each label its share of the splits that are cut. `null`: [yes](your-benchmark.md#splits).",
+        description="Give each label its share of the [splits](your-benchmark.md#splits). New labels then move them.",
     )
     template: str | None = Field(
         None, description='For files with no header, the form of every line, as in `"{id}\\t{text}\\t{label}"`.'
@@ -114,9 +116,16 @@ class Benchmark(Reading):
         return self._public
 
     @property
-    def is_stratified(self) -> bool:
-        """Whether a split is cut by labels. A shipped benchmark keeps the splits of its published scores."""
-        return (not self._public if self.stratify is None else self.stratify) and bool(self.test_share or not self.dev)
+    def is_cut(self) -> bool:
+        """Whether sublang cuts any of its splits."""
+        return bool(self.test_share or not self.dev)
+
+    @property
+    def cut_by(self) -> Method:
+        """A shipped benchmark keeps the splits of its published scores."""
+        if self.stratify is None:
+            return "ids" if self._public else "text"
+        return "labels" if self.stratify else "ids"
 
     def as_first_released(self) -> Self:
         """Returns the benchmark with the first release's splits, unless its file chooses."""
@@ -134,6 +143,16 @@ class Benchmark(Reading):
     def _sources(self) -> list[str]:
         return [split_member(name)[0] for name in self.places.values()] + self._folders
 
+    @property
+    def local_files(self) -> list[Path]:
+        """The user's own files that it reads."""
+        if self._public or self.download:
+            return []
+        if self.dataset:
+            folder = local_dataset(self.dataset)
+            return list(files.find(str(folder)).values()) if folder else []
+        return [path for name in self._sources for path in files.find(name).values()]
+
     def identity(self) -> dict[str, Any]:
         """Returns the settings and data hashes that decide its scores. It downloads nothing."""
         if self.dataset:
@@ -144,7 +163,8 @@ class Benchmark(Reading):
             contents = [sums, {key: split_member(name)[1] for key, name in self.places.items()}]
         # Defaults stay out, so that a release can add a key without invalidating finished work.
         settings = self.model_dump(exclude=_DESCRIPTIVE | _PLACES | {"stratify"}, exclude_defaults=True)
-        settings |= {"stratify": True} if self.is_stratified else {}
+        if self.is_cut and self.cut_by != "ids":
+            settings |= {"stratify": True} if self.cut_by == "labels" else {"cut_by": "text"}
         identity = {**settings, "metric": self.official_metric, "data": digest(contents)}
         if (key := digest(identity)) not in _REVISED:
             _REVISED[key] = self._revised()
@@ -156,7 +176,10 @@ class Benchmark(Reading):
             return {}
         notes, paths = WatchedNotes(), [Path(name) for key, name in self.places.items() if key != "test_ids"]
         with suppress(SublangError):  # reading the splits reports it
-            return notes.revision([read_examples(path, self.kind, self, notes) for path in paths])
+            train, *others = (read_examples(path, self.kind, self, notes) for path in paths)
+            if self.is_cut and self.stratify is not None and not self._public:
+                mark_revised(notes, has_twins(train))
+            return notes.revision([train, *others])
         return {}
 
 

@@ -1,31 +1,55 @@
 """Cuts a benchmark's labelled examples into folds, for cross-validation."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from sublang.errors import SublangError
-from sublang.eval.data.splits import DEV_SHARE, Splits, set_aside
+from sublang.eval.data.cutting import DEV_SHARE, draws, set_aside
+from sublang.eval.data.splits import Splits, unseen_part
+from sublang.eval.data.twins import with_twins_grouped
 
 
 def cross_validated(name: str, splits: Splits, folds: int, train: int | None, dev: int | None) -> Splits:
-    """Returns splits whose test set is every example, with the folds that each score a part of it.
+    """Returns splits whose test set is every example outside dev, with the folds that each score a part of it.
 
-    `train` and `dev` are the sizes to which each fold's are sampled.
+    All folds share one dev set, which is never scored: the model is chosen on it. `train` and `dev` are the sizes to
+    which each fold's are sampled.
     """
-    everything = remaining = _pooled(splits)
-    if (documents := len({each.document for each in everything})) < max(folds, 4):
-        raise SublangError(
-            f"{name}: finetune.folds: {documents} documents cannot make {folds} folds. Use fewer, or add documents."
-        )
-    parts = []
-    for left in range(folds, 0, -1):
-        remaining, test = set_aside(name, remaining, "test", 1 / left) if left > 1 else ([], remaining)
+    everything = with_twins_grouped(_pooled(splits))
+    documents = len({each.document for each in everything})
+    too_few = SublangError(
+        f"{name}: finetune.folds: {documents} documents cannot make {folds} folds. Use fewer, or add documents."
+    )
+    if documents < max(folds + 1, 4):
+        raise too_few
+    rest, shared_dev = set_aside(name, everything, "dev", DEV_SHARE, "labels" if splits.stratify else "text")
+    if len({each.document for each in rest}) < folds:
+        raise too_few
+    parts, notes = [], Counter(splits.notes)
+    for test in _stratified(name, rest, folds) if splits.stratify else _by_text(rest, folds):
         scored = {each.document for each in test}
-        rest = set_aside(name, [each for each in everything if each.document not in scored], "dev", DEV_SHARE)
-        parts.append(Splits(*rest, test, splits.scoring))
-    used = tuple(each.sampled(train, dev, None) for each in parts)
-    test = [example for each in parts for example in each.test]
-    return replace(splits, train=used[0].train, dev=used[0].dev, test=test, folds=used)
+        trained = [each for each in rest if each.document not in scored]
+        test = unseen_part(name, trained, test, "test", notes)
+        parts.append(Splits(trained, shared_dev, test, splits.scoring).sampled(train, dev, None))
+    test = [example for part in parts for example in part.test]
+    return replace(splits, train=parts[0].train, dev=parts[0].dev, test=test, notes=dict(+notes), folds=tuple(parts))
+
+
+def _by_text(examples: list[Any], folds: int) -> list[list[Any]]:
+    drawn = draws(examples, "fold")
+    fold_of = {document: int(number * folds) for document, number in drawn.items()}
+    if len(set(fold_of.values())) < folds:  # so few documents that a fold drew none
+        fold_of = {document: rank % folds for rank, document in enumerate(sorted(drawn, key=drawn.__getitem__))}
+    return [[each for each in examples if fold_of[each.document] == fold] for fold in range(folds)]
+
+
+def _stratified(name: str, examples: list[Any], folds: int) -> list[list[Any]]:
+    parts = []
+    for left in range(folds, 1, -1):
+        examples, test = set_aside(name, examples, "test", 1 / left, "labels")
+        parts.append(test)
+    return [*parts, examples]
 
 
 def _pooled(splits: Splits) -> list[Any]:

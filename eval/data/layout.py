@@ -4,6 +4,7 @@ A model that was trained on sentences scores far lower on whole abstracts, and o
 has learnt no tag for the `2`.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _SINGLE_SENTENCES = 0.85  # not all: the splitter errs too, and more so on text 
 _JOINERS = "-.,/&:+'\u2019\u2010\u2013"
 _TREEBANK = {"(": "-LRB-", ")": "-RRB-", "[": "-LSB-", "]": "-RSB-", "{": "-LCB-", "}": "-RCB-"}
 _ABBREVIATION = "a."
+_THOUSANDS = "9,999"
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ class Layout:
         spans: list[Stretch] = []
         glued = -1
         for start, stop in segmentation.word_spans(text):
-            inside = self.joins and _junction(text[start - 1 : start], text[start:stop], text[stop : stop + 1])
+            inside = self.joins and _junction(text[start - 1 : start], text[start:stop], text[stop : stop + 4])
+            inside = "9,9" if inside == _THOUSANDS and "9,9" in self.joins else inside
             closes = _ABBREVIATION in self.joins and stop < len(text) and segmentation.is_abbreviated(text, stop)
             if spans and (start == glued or inside in self.joins or closes):
                 start, glued = spans.pop()[0], stop if inside in self.joins else -1
@@ -89,8 +92,11 @@ class Layout:
 
 
 def _junction(before: str, mark: str, after: str) -> str | None:
-    if len(mark) == 1 and mark in _JOINERS and before.isalnum() and after.isalnum():
-        return f"9{mark}9" if (before + after).isdecimal() else f"a{mark}a"
+    """Names the pattern of a mark, given the character before it and the text after it."""
+    if mark == "," and before.isdecimal() and re.match(r"\d{3}(?!\d)", after):
+        return _THOUSANDS  # apart from other commas, or those of dates would outvote it
+    if len(mark) == 1 and mark in _JOINERS and before.isalnum() and after[:1].isalnum():
+        return f"9{mark}9" if (before + after[0]).isdecimal() else f"a{mark}a"
     return None
 
 
@@ -99,8 +105,8 @@ def _joins(sentences: Sequence[Sequence[str]]) -> list[str]:
     votes: Counter[str | None] = Counter()
     for words in sentences:
         for word in words:
-            votes.update(map(_junction, word, word[1:], word[2:]))
-        votes.subtract(_junction(a[-1:], b, c[:1]) for a, b, c in zip(words, words[1:], words[2:], strict=False))
+            votes.update(_junction(word[at - 1], word[at], word[at + 1 : at + 5]) for at in range(1, len(word) - 1))
+        votes.subtract(_junction(a[-1:], b, c) for a, b, c in zip(words, words[1:], words[2:], strict=False))
         for word, following in pairwise(words[:-1]):
             votes[_ABBREVIATION] += segmentation.is_abbreviated(word, len(word))
             votes[_ABBREVIATION] -= following == "." and segmentation.is_abbreviated(f"{word}.", len(word) + 1)

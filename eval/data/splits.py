@@ -1,9 +1,8 @@
 """Reads and checks a benchmark's train, dev and test examples."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,22 +10,20 @@ from unicodedata import normalize
 
 from sublang.errors import SublangError, suggest
 from sublang.eval.data.benchmark import Benchmark
+from sublang.eval.data.cutting import DEV_SHARE, labels_of, set_aside
 from sublang.eval.data.downloads import fetch, local_dataset
-from sublang.eval.data.examples import Example
 from sublang.eval.data.readers import read_records, split_member, to_examples
 from sublang.eval.data.readers.aligned import read_aligned
 from sublang.eval.data.readers.hub import read_dataset
 from sublang.eval.data.readers.record import Record
 from sublang.eval.data.readers.revisions import WatchedNotes
 from sublang.eval.data.readers.template import read_by_template
-from sublang.eval.data.stratification import stratified
+from sublang.eval.data.twins import with_twins_grouped, without_twins_of
 from sublang.eval.kind import find_kind
 from sublang.eval.scoring.metrics import Scoring
 from sublang.inputs import files
 from sublang.runtime import console
 from sublang.storage.artifacts import digest
-
-DEV_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,7 @@ class Splits:
     folds: tuple["Splits", ...] = ()  # in cross-validation; `test` is theirs joined, `train` and `dev` the first's
     # What the benchmark's identity gains. It has this already, unless its data had to be downloaded to find out.
     revision: dict[str, str] = field(default_factory=dict)
+    stratify: bool = False  # whether folds are to be cut by labels
 
     @property
     def parts(self) -> tuple["Splits", ...]:
@@ -64,18 +62,46 @@ def read_splits(benchmark: Benchmark) -> Splits:
         if split != "test_ids"
     }
     revision = notes.revision(found.values())
-    cut = partial(set_aside, benchmark.name, stratify=benchmark.is_stratified)
     if benchmark.test_ids:
         found["train"], found["test"] = _listed_aside(found["train"], _locate(benchmark, benchmark.test_ids))
-    elif benchmark.test_share:
-        found["train"], found["test"] = cut(found["train"], "test", benchmark.test_share)
-    if "dev" not in found:
-        found["train"], found["dev"] = cut(found["train"], "dev", DEV_SHARE)
+    if benchmark.is_cut:
+        _cut(benchmark, found, notes)
     scoring = scoring_of(benchmark, found["train"], list(chain(*found.values())))
     _check_labels(benchmark, found, notes)
+    counts = dict(sorted((+notes).items()))
     return Splits(
-        found["train"], found["dev"], found["test"], scoring, dict(sorted((+notes).items())), revision=revision
+        found["train"],
+        found["dev"],
+        found["test"],
+        scoring,
+        counts,
+        revision=revision,
+        stratify=bool(benchmark.stratify),
     )
+
+
+def _cut(benchmark: Benchmark, found: dict[str, list[Any]], notes: Counter[str]) -> None:
+    """Adds the missing splits to `found`. A shipped benchmark keeps those of its published scores."""
+    if not benchmark.is_public:
+        found["train"] = with_twins_grouped(found["train"])
+    for split, share in (("test", benchmark.test_share), ("dev", DEV_SHARE)):
+        if split not in found and share:
+            found["train"], aside = set_aside(benchmark.name, found["train"], split, share, benchmark.cut_by)
+            found[split] = (
+                aside if benchmark.is_public else unseen_part(benchmark.name, found["train"], aside, split, notes)
+            )
+
+
+def unseen_part(name: str, train: Sequence[Any], aside: list[Any], split: str, notes: Counter[str]) -> list[Any]:
+    """Returns the examples of a split that sublang cut, without those whose text a training document has too."""
+    if len({example.document for example in (*train, *aside)}) == len(train) + len(aside):
+        return aside  # each is a document of its own, so twins were grouped
+    kept = without_twins_of(train, aside)
+    if not kept and split == "test":
+        raise SublangError(f"{name}: every test example repeats a training one. Add documents, or give `test`.")
+    kept = kept or aside
+    notes[f"{split}_examples_left_out_that_repeat_a_training_one"] += len(aside) - len(kept)
+    return kept
 
 
 def scoring_of(benchmark: Benchmark, train: Sequence[Any], examples: Sequence[Any]) -> Scoring:
@@ -97,7 +123,7 @@ def warn_about_data(name: str, splits: Splits) -> None:
     if splits.notes:
         console.warn(f"{name}: {console.counted(splits.notes)}.")
     spellings: dict[str, str] = {}
-    for label in sorted(_labels(splits.train)):
+    for label in sorted(labels_of(splits.train)):
         if (other := spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)) != label:
             console.warn(f'{name}: "{other}" and "{label}" are two labels. If they are one, join them with `relabel`.')
     for split, examples in splits.by_name.items():
@@ -145,31 +171,8 @@ def _listed_aside(examples: list[Any], path: Path) -> tuple[list[Any], list[Any]
     return [each for each in examples if each.id not in listed], [each for each in examples if each.id in listed]
 
 
-def set_aside(
-    name: str, examples: list[Any], split: str, share: float, stratify: bool = True
-) -> tuple[list[Any], list[Any]]:
-    """Splits off a fixed share of the documents, and returns the rest and that share."""
-    groups = sorted({example.document for example in examples}, key=lambda group: digest([split, group]))
-    if len(groups) < 2:
-        raise SublangError(f"{name}: one training document cannot be split. Add `{split}`.")
-    size = min(max(1, round(len(groups) * share)), len(groups) - 1)
-    aside = stratified(examples, groups, size) if stratify else set(groups[:size])
-    if split == "dev" or stratify:
-        # A rare label that is left only there could not be learnt, so its documents go back to training.
-        trained = _labels(each for each in examples if each.document not in aside)
-        needed = {each.document for each in examples if each.document in aside and set(each.classes) - trained}
-        aside = aside - needed or aside
-    return [each for each in examples if each.document not in aside], [
-        each for each in examples if each.document in aside
-    ]
-
-
-def _labels(examples: Iterable[Example]) -> set[str]:
-    return {label for example in examples for label in example.classes}
-
-
 def _check_labels(benchmark: Benchmark, splits: dict[str, list[Any]], notes: Counter[str]) -> None:
-    trained = _labels(splits["train"])
+    trained = labels_of(splits["train"])
     if find_kind(benchmark.kind).needs_classes and not trained:
         raise SublangError(f"{benchmark.name}: no training example has a label. Check `train`, `fields` and `relabel`.")
     for split in ("dev", "test"):

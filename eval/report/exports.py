@@ -58,8 +58,10 @@ def _notes(results: RunResults) -> list[str]:
 
 
 def inert(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
+    """Put an apostrophe before text that a spreadsheet would run as a formula. A number is none."""
+    if not isinstance(cell, str) or re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", cell, re.ASCII):
+        return cell
+    return f"'{cell}" if cell.lstrip()[:1] in tuple("=+-@") else cell
 
 
 def to_csv(results: RunResults) -> str:

@@ -12,6 +12,7 @@ from sublang.eval.kind import find_kind
 from sublang.eval.scoring.metrics import official_score
 
 TFIDF_EXAMPLES = 50_000  # the most training examples that a TF-IDF floor is fitted on
+_MOST_WEIGHTS = 2_000_000  # of one regression, whose solver holds about 35 copies of them
 _SHUFFLES, _DEVIATIONS, _LEAST_MARGIN = 30, 2.5, 1.0
 
 
@@ -77,4 +78,19 @@ class TfIdf:
         """Fits the training texts' `targets`, and returns those of the test texts."""
         if len(set(targets)) == 1:
             return [targets[0]] * self.test.shape[0]
+        if len(set(targets)) * self.train.shape[1] > _MOST_WEIGHTS:
+            return self._one_class_at_a_time(np.array(targets))
         return self.fit(targets).predict(self.test).tolist()
+
+    def _one_class_at_a_time(self, targets: np.ndarray) -> list[Any]:
+        """Fits a linear SVM for each class against the rest, and keeps only the best score so far."""
+        from sklearn.svm import LinearSVC
+
+        best, highest = np.empty(self.test.shape[0], targets.dtype), np.full(self.test.shape[0], -np.inf)
+        for label in np.unique(targets):
+            with warnings.catch_warnings(action="ignore"):
+                fitted = LinearSVC(class_weight="balanced", tol=0.1, random_state=0).fit(self.train, targets == label)
+            scores = fitted.decision_function(self.test)
+            best[scores > highest] = label
+            highest = np.maximum(highest, scores)
+        return best.tolist()

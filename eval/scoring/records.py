@@ -194,6 +194,7 @@ class BenchmarkInfo(Record):
     caveats: list[str] = []
     also_in_training: int = 0
     folds: int | None = None
+    dev_only: bool | None = None  # whether dev was scored in place of the test set
     training_labels: dict[str, int] = {}  # each label's count
     learning_curve: list[CurvePoint] = []
     unchecked: list[str] = []  # the models whose corpus was not decontaminated against it

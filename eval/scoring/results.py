@@ -77,6 +77,7 @@ def _describe(outcome: BenchmarkResult, also_in_training: int) -> BenchmarkInfo:
         caveats=list(_caveats(outcome)),
         also_in_training=also_in_training,
         folds=len(splits.folds) or None,
+        dev_only=splits.on_dev or None,
         training_labels=dict(Counter(label for each in splits.train for label in each.classes)),
         learning_curve=list(outcome.learning_curve),
         unchecked=list(outcome.unchecked),
@@ -94,7 +95,7 @@ def _caveats(outcome: BenchmarkResult) -> Iterator[str]:
         yield f"not counted towards a BLURB score: {reason}."
     if splits.folds:
         yield (
-            f"cross-validated in {len(splits.folds)} folds over all {len(splits.test):,} labelled examples, each "
+            f"cross-validated in {len(splits.folds)} folds over the {len(splits.test):,} examples outside dev, each "
             f"scored by a model that was trained on about {len(splits.train):,} others."
         )
         return

@@ -76,8 +76,10 @@ def contrast(
     """Score two models, each given as one tally per seed. `documents` names each test example's document."""
     before, after = np.split(resample(metric, [*baseline, *model], documents), [len(baseline)])
     first, second = (np.array([from_tally(metric, tally.sum(0)) for tally in side]) for side in (baseline, model))
-    variance = float((after.mean(0) - before.mean(0)).var(ddof=1))
-    return Contrast(first, second, variance, len(set(documents)), same_seeds)
+    count = len(set(documents))
+    # A bootstrap's variance is (n - 1) / n of the true one, which matters with few documents.
+    variance = float((after.mean(0) - before.mean(0)).var(ddof=1)) * count / max(count - 1, 1)
+    return Contrast(first, second, variance, count, same_seeds)
 
 
 def compare(

@@ -13,9 +13,9 @@ from sublang.errors import SublangError
 from sublang.eval.data.benchmark import SHIPPED, Benchmark, load_benchmark
 from sublang.eval.data.readers import read_examples, read_records
 from sublang.eval.data.readers.label_studio import HEADER_MARK
-from sublang.eval.data.readers.predicted import completed
+from sublang.eval.data.readers.predicted import TRAINED_ON, completed
 from sublang.eval.data.readers.record import Record
-from sublang.eval.data.splits import Splits, read_splits, scoring_of
+from sublang.eval.data.splits import read_splits, scoring_of
 from sublang.eval.kind import Kind, find_kind
 from sublang.eval.scoring.metrics import score
 from sublang.inputs import files
@@ -30,7 +30,7 @@ def score_submission(gold: str, path: Path, kind: str | None, overrides: Overrid
         benchmark = load_benchmark(gold, overrides)
         if kind not in (None, benchmark.kind):
             raise SublangError(f"--kind {kind}: {gold} is of kind {benchmark.kind}. Leave the flag out.")
-        splits = _scored_splits(benchmark, path)
+        splits = read_splits(benchmark)
         examples, scoring, notes = splits.test, splits.scoring, Counter[str]()
     elif kind is None:
         raise SublangError(f"--kind: say what {gold} holds: one of {', '.join(KINDS)}.")
@@ -43,6 +43,8 @@ def score_submission(gold: str, path: Path, kind: str | None, overrides: Overrid
     reading = benchmark.model_copy(update={"multilabel": scoring.multilabel or None})
     own, given = find_kind(scoring.kind), _read(path, reading, {each.id for each in examples}, their_notes)
     records = list(own.interpret(completed(given, benchmark, examples)))
+    if trained := {record.optional("id") for record in records if record.values.get(TRAINED_ON)}:
+        examples, records = _without(trained, examples, records, path, their_notes)
     aligned = own.align(examples, records, their_notes)
     compared, predicted = aligned or (examples, _by_id(own, examples, records, path, their_notes))
     for place, found in ((gold, +notes), (path, +their_notes)):
@@ -54,16 +56,15 @@ def score_submission(gold: str, path: Path, kind: str | None, overrides: Overrid
     return scores.overall | counts | {name: value for name, value in extras.items() if value}
 
 
-def _scored_splits(benchmark: Benchmark, path: Path) -> Splits:
-    """Reads the splits. Predictions that name just the test examples of the first release get that release's."""
-    splits = read_splits(benchmark)
-    if benchmark.stratify is None and benchmark.test_share and benchmark.is_stratified:
-        with suppress(SublangError):
-            earlier = read_splits(benchmark.as_first_released())
-            ids = {each.id for each in earlier.test}
-            if {each.optional("id") for each in _read(path, benchmark, ids, Counter())} == ids:
-                return earlier
-    return splits
+def _without(
+    trained: set[str | None], examples: Sequence[Any], records: list[Record], path: Path, notes: Counter[str]
+) -> tuple[list[Any], list[Record]]:
+    """Leaves out the examples of which `sublang predict` says that its model was trained on them."""
+    kept = [example for example in examples if example.id not in trained]
+    if not kept:
+        raise SublangError(f"{path}: its model was trained on every example that would be scored. Score other ones.")
+    notes["examples_left_out_that_the_model_was_trained_on"] += len(examples) - len(kept)
+    return kept, [record for record in records if record.optional("id") not in trained]
 
 
 def _read(path: Path, reading: Benchmark, ids: set[str], notes: Counter[str]) -> list[Record]:
@@ -80,7 +81,8 @@ def _read(path: Path, reading: Benchmark, ids: set[str], notes: Counter[str]) ->
     ):
         if column := next((name for name in _PREDICTION if name in record.values), None):
             own_id = record.values.get(record.column("id") or "id")
-            record = Record(record.place, {"id": own_id, answer: record.values[column]}, plain, notes, record.number)
+            values = {"id": own_id, answer: record.values[column], TRAINED_ON: record.values.get(TRAINED_ON)}
+            record = Record(record.place, values, plain, notes, record.number)
         records.append(record)
     return records
 

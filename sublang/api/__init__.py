@@ -10,7 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from sublang.config.kinds import DEFAULT_KIND, KindName
+from sublang.config.kinds import KindName
 from sublang.errors import SublangError
 from sublang.inference.records import Export, Hit, Prediction
 
@@ -74,7 +74,7 @@ def init(
     *,
     out: Place | None = None,
     labels: Place | None = None,
-    kind: KindName = DEFAULT_KIND,
+    kind: KindName | None = None,
     model: Place | None = None,
     settings: Settings | None = None,
 ) -> Path:

@@ -58,14 +58,21 @@ def predict(
     """Label raw documents with a task model of any kind."""
     from sublang.finetune.saved import load_task_model
     from sublang.inference import writers
-    from sublang.inference.predict import check_output_place, predict_file, set_cutoffs
+    from sublang.inference.predict import (
+        check_not_trained_on,
+        check_output_place,
+        predict_file,
+        set_cutoffs,
+        source_files,
+    )
 
     check_output_place(file, out)
     opened, notes = load_task_model(model, segment and segment.value), Counter[str]()
+    check_not_trained_on(opened, out)
     set_cutoffs(opened.task, cutoff or ())
     chosen = writers.pick_format(form and form.value, out, opened.task)
     predictions = predict_file(opened, file, assignments or (), question or (), choice or (), notes)
-    writers.write(predictions, chosen, out, with_text)
+    writers.write(predictions, chosen, out, with_text, source_files(file) if out else ())
     _print_notes(file, notes)
 
 
@@ -115,7 +122,7 @@ def search(
 
 
 def export(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, or any model.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, for its task model; or any model.")],
     form: Annotated[Target, typer.Option("--format", help="Whose runtime it is for.")] = Target.huggingface,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder. Not for mlflow.")] = None,
     int8: Annotated[bool, typer.Option("--int8", help="ONNX: round the weights to 8 bits.")] = False,

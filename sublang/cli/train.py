@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from sublang.cli.options import (
-    DEFAULT_TASK_KIND,
     RUNS,
     Assignments,
     Globs,
@@ -24,7 +23,7 @@ from sublang.cli.printing import print_results, print_table
 def init(
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="Your documents: a folder, a file or a glob.")],
     labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Labelled examples, to compare on.")] = None,
-    kind: Annotated[TaskKind, typer.Option(help="The task of those labels.")] = DEFAULT_TASK_KIND,
+    kind: Annotated[TaskKind | None, typer.Option(help="The task of those labels. By default, what they show.")] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="The base encoder. By default MiniLM.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="The recipe. By default FOLDER.yaml.")] = None,
     assignments: ReadingKeys = None,
@@ -34,7 +33,7 @@ def init(
     from sublang.jobs import init as job
     from sublang.runtime import console
 
-    written = job.init(folder, out, labels, kind.value, model, parse_overrides(assignments))
+    written = job.init(folder, out, labels, kind and kind.value, model, parse_overrides(assignments))
     print(*written.files, sep="\n")
     console.note(f"next: sublang run {quote(str(written.recipe))}")
 

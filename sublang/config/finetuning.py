@@ -101,7 +101,7 @@ class Finetune(Section):
     dev_size: int | None = Field(None, gt=0, description="Select on a fixed sample of this many dev examples.")
     test_size: int | None = Field(None, gt=0, description="Score a fixed sample. The scores are marked as such.")
     dev_only: bool | None = Field(None, description="While you tune: score dev, and leave the test set unseen.")
-    folds: int | None = Field(None, ge=2, le=100, description="Cross-validate: score every labelled example once.")
+    folds: int | None = Field(None, ge=2, le=100, description="Cross-validate: score every example outside dev once.")
     learning_curve: list[Annotated[int, Field(gt=0)]] = Field(
         [], description="Also fine-tune on these numbers of examples, and plot the scores: `[100, 200, 400]`."
     )
@@ -165,7 +165,9 @@ class Finetune(Section):
     def for_keys(self, **options: Any) -> dict[str, Any]:
         """Returns the settings for a key: those of `model_dump`, without the ones that change no result."""
         idle = {key for key, old in (FIRST_RELEASE | _UNSET).items() if getattr(self, key) == old}
-        return self.model_dump(exclude={"per_device", *idle}, **options)
+        settings = self.model_dump(exclude={"per_device", *idle}, **options)
+        # A key leaves null out, as it does the idle 1, and the two train differently.
+        return settings | {"average_epochs": "auto"} if self.average_epochs is None else settings
 
     def for_one_fine_tune(self) -> dict[str, Any]:
         """Returns those settings of `for_keys` that decide a single fine-tune's result."""

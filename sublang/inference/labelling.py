@@ -18,7 +18,12 @@ _EXAMPLES = 1024  # the most whose outputs are held at once, however long a docu
 
 def label(model: TaskModel, inputs: Sequence[Input]) -> list[Prediction]:
     kind = model.task.scoring.kind
-    blank = [Prediction(each.id, each.text, kind, question=each.question, choices=each.choices) for each in inputs]
+    blank = []
+    for each in inputs:
+        trained_on = model.seen.holds([each.text] if each.question is None else [each.text, each.question])
+        blank.append(
+            Prediction(each.id, each.text, kind, question=each.question, choices=each.choices, trained_on=trained_on)
+        )
     return list(model.task.predict(_Model(model), blank))
 
 

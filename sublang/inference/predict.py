@@ -14,6 +14,7 @@ from sublang.domains import uncurated
 from sublang.domains.sources import describe_source
 from sublang.encoder.load import load_config
 from sublang.errors import SublangError
+from sublang.eval.data.readers import split_member
 from sublang.eval.data.readers.reading import Reading
 from sublang.finetune.inputs import read_task_file
 from sublang.finetune.predictions import Input
@@ -26,6 +27,7 @@ from sublang.inference.records import Prediction
 from sublang.inputs.files import find, replace_surrogates
 from sublang.pretrain.objectives import objectives_for
 from sublang.storage.models import find_model
+from sublang.storage.publishing import own_files
 
 _CHARACTERS = 200_000  # read at once: enough to sort by length, and little to hold
 
@@ -68,6 +70,19 @@ def check_output_place(file: str, out: Path | None, flag: str = "--out") -> None
     inputs = [Path(file), *(find(str(Path(file).absolute())).values() if out and out.is_file() else ())]
     if out and any(out.resolve().is_relative_to(each.resolve()) for each in inputs):
         raise SublangError(f"{flag} {out}: it would replace {file}, or be read with it. Give another place.")
+
+
+def source_files(file: str) -> list[Path]:
+    """Lists the files behind a path, a folder or a glob."""
+    return list(find(split_member(str(Path(file).absolute()))[0]).values())
+
+
+def check_not_trained_on(model: TaskModel, out: Path | None) -> None:
+    """Refuses an output that would replace a file of the model, or one that its run learnt from."""
+    if out and out.is_file():
+        own = [*own_files(model.files.folder), *map(Path, model.seen.files)]
+        if any(path.exists() and out.samefile(path) for path in own):
+            raise SublangError(f"--out {out}: {model.files.name} was made from this file. Give another place.")
 
 
 def read_documents(file: str, overrides: Overrides, notes: Counter[str]) -> Iterator[Input]:

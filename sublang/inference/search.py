@@ -15,12 +15,13 @@ from sublang.errors import SublangError
 from sublang.finetune.predictions import Input
 from sublang.finetune.saved import TaskModel
 from sublang.finetune.vectors import embed_texts
-from sublang.inference.predict import in_batches, read_documents, source_identity
+from sublang.inference.predict import in_batches, read_documents, source_files, source_identity
 from sublang.inference.records import Hit
 from sublang.inputs.files import replace_surrogates
 from sublang.runtime import console
 from sublang.storage.artifacts import STAMP, Stage, digest, flush_folder
 from sublang.storage.outputs import remove_abandoned, scratch_in
+from sublang.storage.privacy import restrict
 
 # A batch of documents: their passages, as hits without a score; the number that each document has; and their vectors.
 Block = tuple[list[Hit], np.ndarray, np.ndarray]
@@ -116,14 +117,17 @@ def search_file(
     """Searches a file's documents. With `index`, their vectors are kept in that folder for the next search."""
     blocks = passages_of(model, read_documents(file, overrides, notes))
     if index:
-        blocks = indexed(model, index, source_identity(file, overrides), blocks)
+        blocks = indexed(model, index, source_identity(file, overrides), blocks, source_files(file))
     return search(model, blocks, queries, top)
 
 
-def indexed(model: TaskModel, folder: Path, source: Any, blocks: Iterable[Block]) -> Iterator[Block]:
+def indexed(
+    model: TaskModel, folder: Path, source: Any, blocks: Iterable[Block], files: Sequence[Path] = ()
+) -> Iterator[Block]:
     """Yields the blocks from the index in `folder`.
 
-    `blocks` is consumed, and the index rebuilt, only when the model or the `source` has changed.
+    `blocks` is consumed, and the index rebuilt, only when the model or the `source` has changed. The index holds
+    the text of `files`, and is no more readable than they are.
     """
     reading = [asdict(model.task.layout), model.task.max_length]
     inputs = {"model": digest([model.files.fingerprint, reading]), "documents": digest(source)}
@@ -133,7 +137,7 @@ def indexed(model: TaskModel, folder: Path, source: Any, blocks: Iterable[Block]
         raise SublangError(f"--index {folder}: it holds something that is not an index. Give a new folder.")
     remove_abandoned(stage.folder.parent)
     if not stage.finished:
-        _build(stage, blocks)
+        _build(stage, blocks, files)
     with (folder / "passages.jsonl").open("rb") as lines, (folder / "vectors.f32").open("rb") as numbers:
         while stored := list(map(json.loads, islice(lines, _STORED_DOCUMENTS))):
             passages = [Hit(each["id"], 0.0, *passage) for each in stored for passage in each["passages"]]
@@ -143,7 +147,7 @@ def indexed(model: TaskModel, folder: Path, source: Any, blocks: Iterable[Block]
             yield passages, np.array([len(each["passages"]) for each in stored]), vectors.reshape(len(passages), -1)
 
 
-def _build(stage: Stage, blocks: Iterable[Block]) -> None:
+def _build(stage: Stage, blocks: Iterable[Block], files: Sequence[Path]) -> None:
     """Builds the index, and then replaces its files one by one, so that any others in its folder stay."""
     if stage.stamp():
         console.note(f"index: running again, because {stage.changes()}")
@@ -153,6 +157,7 @@ def _build(stage: Stage, blocks: Iterable[Block]) -> None:
         _store(blocks, scratch)
         flush_folder(scratch)
         stage.folder.mkdir(exist_ok=True)
+        restrict(stage.folder, files)
         for name in (STAMP, "passages.jsonl", "vectors.f32"):
             (scratch / name).replace(stage.folder / name)
         stage.write_stamp(stage.folder, {})

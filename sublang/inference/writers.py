@@ -7,7 +7,7 @@ import json
 import lzma
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -23,6 +23,7 @@ from sublang.inference import tables
 from sublang.runtime import console
 from sublang.storage.artifacts import digest
 from sublang.storage.outputs import new_file, new_folder
+from sublang.storage.privacy import restrict
 
 _HUES = (48, 200, 130, 330, 270, 20, 170, 80, 235, 0)
 _BY_ENDING = {".csv": "csv", ".tsv": "tsv", ".xlsx": "xlsx", ".parquet": "parquet", ".html": "html", ".htm": "html"}
@@ -64,8 +65,17 @@ def pick_format(given: str | None, out: Path | None, task: Task) -> str:
     return chosen
 
 
-def write(predictions: Iterable[Prediction], form: str, out: Path | None, with_text: bool = False) -> None:
-    """Writes the predictions to `out`, compressed if its ending says so, or without it to standard output."""
+def write(
+    predictions: Iterable[Prediction],
+    form: str,
+    out: Path | None,
+    with_text: bool = False,
+    sources: Sequence[Path] = (),
+) -> None:
+    """Writes the predictions to `out`, compressed if its ending says so, or without it to standard output.
+
+    They quote the `sources`, so `out` is no more readable than those.
+    """
     writers: dict[str, Callable[[IO[str]], None]] = {
         "jsonl": partial(write_lines, (each.record(with_text) for each in predictions)),
         "csv": partial(tables.write_csv, predictions),
@@ -76,13 +86,14 @@ def write(predictions: Iterable[Prediction], form: str, out: Path | None, with_t
         writers[form](sys.stdout)
     elif form == "brat":
         with new_folder(out) as folder:
+            restrict(folder, sources)
             _write_brat(predictions, folder)
     elif form in _BINARY:
-        with new_file(out) as file:
+        with new_file(out, sources) as file:
             _BINARY[form](predictions, file)
     else:
         compress = _COMPRESSORS.get(out.suffix.lower(), lambda file, _: file)
-        with new_file(out) as file, io.TextIOWrapper(compress(file, "wb"), "utf-8", newline="") as text:
+        with new_file(out, sources) as file, io.TextIOWrapper(compress(file, "wb"), "utf-8", newline="") as text:
             if form in ("csv", "tsv"):
                 text.write("\ufeff")  # without it, Excel takes the file for Windows-1252
             writers[form](text)

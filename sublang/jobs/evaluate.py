@@ -16,6 +16,7 @@ from sublang.stages.code_versions import raised_versions
 from sublang.stages.earlier_defaults import benchmark_for, settings_for
 from sublang.stages.reporting import report_stage, versions_of
 from sublang.stages.scoring import finetune_and_score, read_benchmarks
+from sublang.stages.sources import task_sources
 from sublang.stages.trials import ScoringSetup
 from sublang.storage.artifacts import digest
 from sublang.storage.casing import check_case, is_cased
@@ -95,13 +96,13 @@ def _score(
     benchmarks = [benchmark_for(out, each) for each in load_benchmarks(names)]
     for model in models.values():
         model.check_length(settings.finetune.max_length or 0, "finetune.max_length")
-    splits = read_benchmarks(benchmarks, settings.finetune, has_corpus=False)
+    splits = read_benchmarks(benchmarks, settings.finetune, has_corpus=False, models=list(models.values()))
     fingerprints = {
         "models": {name: model.fingerprint for name, model in models.items()},
         "benchmarks": {benchmark.name: digest(benchmark.identity()) for benchmark in benchmarks},
     }
     about: dict[str, Any] = {"name": out.name, "command": command, "fingerprints": fingerprints}
-    with claim(out, command):
+    with claim(out, command, task_sources(benchmarks, settings.finetune)):
         inputs = [list(models), fingerprints, settings.seed, settings.finetune.for_keys()]
         key = digest([folder_id(out), *inputs, *raised_versions("finetune", "floors")])
         # The child runs are tagged `finetune`, so their parent needs another tag.

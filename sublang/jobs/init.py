@@ -16,6 +16,7 @@ from sublang.errors import SublangError
 from sublang.eval.checks import check_data, label_separator
 from sublang.eval.data.benchmark import Benchmark
 from sublang.eval.data.readers import read_examples
+from sublang.eval.data.readers import read_records as read_task_records
 from sublang.eval.data.splits import Splits, read_splits, warn_about_data
 from sublang.eval.kind import Kind, find_kind
 from sublang.eval.report.page import template
@@ -27,6 +28,7 @@ from sublang.storage.artifacts import write_text
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _TEACHER = "distilbert/distilbert-base-uncased"  # for the default model
 _FOLDS, _FEWEST_TESTED, _FEWEST_OF_A_LABEL, _MOST_IN_FOLDS = 3, 200, 10, 3000
+_FEWEST_SINGLE = 0.1  # the share of measurements that occur only once
 _READ_CHARACTERS, _TRIED_CHARACTERS = 50_000_000, 1_000_000
 _CHARACTERS_PER_TOKEN, _BATCH_TOKENS = 4.5, 1024
 _PASSES, _FEWEST_STEPS, _MOST_STEPS, _TRIAL_STEPS = 30, 20, 2000, 200
@@ -66,7 +68,7 @@ class _Survey:
 
 
 def init(
-    folder: str, out: Path | None, labels: Path | None, kind: str, model: str | None, overrides: Overrides
+    folder: str, out: Path | None, labels: Path | None, kind: str | None, model: str | None, overrides: Overrides
 ) -> InitResult:
     """Writes the recipe, and with `labels` a benchmark file beside it. `overrides` set that file's keys."""
     name = re.sub(r"[^\w.-]+", "-", Path(re.split(r"[*?\[]", folder)[0]).resolve().stem).strip(".-") or "domain"
@@ -157,17 +159,19 @@ def _survey(folder: str) -> _Survey:
     return _Survey(documents, tokens, characters < _READ_CHARACTERS, tried, changed)
 
 
-def _task(labels: Path, kind: str, overrides: Overrides) -> tuple[dict[str, Any], Splits]:
+def _task(labels: Path, kind: str | None, overrides: Overrides) -> tuple[dict[str, Any], Splits]:
     """Reads the labels as a benchmark, and returns that benchmark's keys and its splits."""
     name = re.sub(r"[^\w-]+", "_", labels.name.partition(".")[0]) or "labels"
-    given: dict[str, Any] = {"name": name, "kind": kind, "train": str(labels)}
+    given: dict[str, Any] = {"name": name, "kind": kind or DEFAULT_KIND, "train": str(labels)}
     keys = {(Override.parse(each) if isinstance(each, str) else each).key[0] for each in overrides}
     if not keys & {"test", "test_ids", "test_share"}:
         given["test_share"] = 0.2
     benchmark = from_assignments(Benchmark, overrides, **given)
-    if kind == DEFAULT_KIND and "kind" not in keys and (recognised := _recognised(benchmark)):
+    if kind is None and "kind" not in keys and (recognised := _recognised(benchmark)):
         holds, benchmark = recognised
-        console.note(f"{labels}: these are {holds}, so the kind is {benchmark.kind}. If not, --set kind={kind}")
+        if holds == "numbers":
+            _refuse_codes(benchmark)
+        console.note(f"{labels}: these are {holds}, so the kind is {benchmark.kind}. If not, --kind {DEFAULT_KIND}")
     if guessed := find_kind(benchmark.kind).guess_fields(labels, benchmark):
         console.note(f"{labels}: taking {' and '.join(f'{own} for the {key}' for key, own in guessed.items())}")
         benchmark = benchmark.model_copy(update={"fields": {**benchmark.fields, **guessed}})
@@ -194,6 +198,22 @@ def _recognised(benchmark: Benchmark) -> tuple[str, Benchmark] | None:
             if own := find_kind(name).resemblance(read_examples(Path(benchmark.train), name, other)):
                 found.append((own[1], (own[0], other)))
     return max(found, key=lambda each: each[0])[1] if found else None
+
+
+def _refuse_codes(benchmark: Benchmark) -> None:
+    """Stops at numbers that may be codes, such as 401.9. Measurements are seldom all repeated, or padded with zeros."""
+    records = read_task_records(Path(benchmark.train), benchmark.kind, benchmark, Counter())
+    counts = Counter(record.text("label").strip() for record in records)
+    if padded := next((label for label in counts if re.match(r"0\d", label)), None):
+        cause = f"{padded} has a leading zero"
+    elif sum(count == 1 for count in counts.values()) < _FEWEST_SINGLE * counts.total():
+        cause = "nearly every one of them occurs several times"
+    else:
+        return
+    raise SublangError(
+        f"{benchmark.train}: its labels are numbers, but {cause}, as with codes. "
+        "For codes give --kind classify, and for measurements --kind regress."
+    )
 
 
 def _separator_of(benchmark: Benchmark) -> str | None:

@@ -15,6 +15,7 @@ from sublang.eval.scoring.records import RunResults
 from sublang.runtime import console, stopping
 from sublang.runtime.failures import ReportedError, exported
 from sublang.runtime.shortages import LESS_MEMORY
+from sublang.stages.best import retire_stale
 from sublang.stages.dashboard import log_encoder
 from sublang.stages.earlier_defaults import settings_for
 from sublang.stages.keys import Plan, find_start, make_plan
@@ -22,6 +23,7 @@ from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, follow, pretrain_stage
 from sublang.stages.reporting import report_stage, results_of_run, versions_of
 from sublang.stages.scoring import finetune_and_score, read_benchmarks
+from sublang.stages.sources import corpus_sources, task_sources
 from sublang.stages.steering import steer
 from sublang.stages.trials import ScoringSetup
 from sublang.storage.artifacts import write_text
@@ -48,7 +50,10 @@ def run(
     uri, phases = uri or tracking_uri(out.parent), lay_out_phases(recipe, out)
     _check_all_phases(phases, until)
     plan = make_plan(phases[0].recipe, phases[0].out)
-    splits, earlier = [] if until else read_benchmarks(plan.benchmarks, recipe.finetune, True), list[Plan]()
+    splits, earlier = (
+        [] if until else read_benchmarks(plan.benchmarks, recipe.finetune, True, [plan.base]),
+        list[Plan](),
+    )
     for phase in phases:
         plan = replace(make_plan(phase.recipe, phase.out) if earlier else plan, title=title)
         if until in (None, "pretrain"):
@@ -65,11 +70,22 @@ def run(
             pretraining = pretrain_stage(plan, parent, None)
             if phase.out == out and not until:
                 base, settings = find_start(phases[0].recipe, phases[0].out), recipe.finetune
-                setup = ScoringSetup(settings, recipe.seed, out, parent, ranks, keeps_best=True, corpus=plan.corpus)
+                setup = ScoringSetup(
+                    settings,
+                    recipe.seed,
+                    out,
+                    parent,
+                    ranks,
+                    keeps_best=True,
+                    corpus=plan.corpus,
+                    corpus_files=[path for each in phases for path in corpus_sources(each.recipe.corpus)],
+                    redact=plan.recipe.corpus.clean.redact,
+                )
                 steering = steer(plan, recipe.steer, base, splits, setup) if recipe.steer else None
                 models = {"base": base, "adapted": find_model(str(out / "model"))}
                 log_encoder(plan, models["adapted"], pretraining)
                 outcomes = finetune_and_score(plan.benchmarks, splits, models, setup)
+                retire_stale(out, [outcome.choice.folder for outcome in outcomes if outcome.choice])
                 return report_stage(results_of_run(recipe, [*earlier, plan], outcomes, steering), out, parent)
             log_encoder(plan, find_model(str(phase.out / "model")), pretraining)
         earlier.append(plan)
@@ -121,7 +137,8 @@ def _check_all_phases(phases: Sequence[Phase], until: str | None) -> None:
 @contextmanager
 def _opened(plan: Plan, uri: str, recipe: Recipe) -> Iterator[Run]:
     """Claim the run folder, write `recipe` to its recipe.yaml, and yield the folder's parent run in MLflow."""
-    with claim(plan.out):
+    sources = [*corpus_sources(plan.recipe.corpus), *task_sources([*plan.benchmarks, *plan.guarded], recipe.finetune)]
+    with claim(plan.out, sources=sources):
         write_text(plan.out / "recipe.yaml", recipe.to_yaml())
         tags = {
             "domain": recipe.domain,

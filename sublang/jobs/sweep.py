@@ -24,6 +24,7 @@ from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, flops_of_a_step
 from sublang.stages.reporting import report_stage, versions_of
 from sublang.stages.scoring import finetune_and_score, read_benchmarks
+from sublang.stages.sources import corpus_sources, task_sources
 from sublang.stages.trials import ScoringSetup
 from sublang.storage.artifacts import digest, write_text
 from sublang.storage.models import find_model
@@ -64,9 +65,9 @@ def sweep(recipe: Recipe, out: Path, ranks: int = 1) -> RunResults:
         for plan in (starts[name], *(make_plan(each.stand_in, each.out) for each in later)):
             check_pretraining(plan)
     first, *_ = starts.values()
-    splits = read_benchmarks(first.benchmarks, recipe.finetune, True)
+    splits = read_benchmarks(first.benchmarks, recipe.finetune, True, [plan.base for plan in starts.values()])
 
-    with claim(out, "sweep"):
+    with claim(out, "sweep", [*corpus_sources(recipe.corpus), *task_sources(first.benchmarks, recipe.finetune)]):
         write_text(out / "recipe.yaml", recipe.to_yaml())
         plans: dict[str, list[Plan]] = {}
         for name, steps in _equal_steps(recipe, phases, starts).items():
@@ -89,7 +90,9 @@ def sweep(recipe: Recipe, out: Path, ranks: int = 1) -> RunResults:
             f"{recipe.name}, sweep", key, tags, about
         ) as parent:
             corpus, every = next(iter(plans.values()))[-1].corpus, list(itertools.chain(*plans.values()))
-            setup = ScoringSetup(recipe.finetune, recipe.seed, out, parent, ranks, corpus=corpus)
+            setup = ScoringSetup(
+                recipe.finetune, recipe.seed, out, parent, ranks, corpus=corpus, redact=recipe.corpus.clean.redact
+            )
             outcomes = finetune_and_score(first.benchmarks, splits, models, setup)
             info = RunInfo.model_validate(about | {"versions": versions_of(out, every, outcomes)})
             summary = SweepSummary(

@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from sublang.storage.artifacts import Stage
+from sublang.storage.artifacts import Stage, digest
 
 StageKind = Literal["corpus", "tokenizer", "tokens", "initial", "pretrain", "finetune", "passages", "labels", "floors"]
 
@@ -26,6 +26,7 @@ CODE_VERSIONS: dict[StageKind, dict[int, str]] = {
         1: _FIRST,
         2: "files that are not UTF-8 are decoded more accurately",
         3: "symbols, formulas, EDGAR filings, quotes in tables and joined files are read more accurately",
+        4: "short and recurring test sentences are kept out",
     },
     "tokenizer": {1: _FIRST},
     "tokens": {1: _FIRST},
@@ -56,11 +57,16 @@ def _starts_with_a_filing(shard: Path) -> bool:
         return bool(re.search(rb"<(?:SEC|IMS)-(?:DOCUMENT|HEADER)>|<DOCUMENT>\\n<TYPE>", file.read(1 << 14)))
 
 
+def _was_decontaminated(corpus: Stage) -> bool:
+    return corpus.settings.get("inputs", {}).get("benchmarks") not in (None, digest([]))
+
+
 AFFECTS: dict[tuple[StageKind, int], Callable[[Stage], bool]] = {
     ("corpus", 2): _guessed_an_encoding,
     ("corpus", 3): _may_be_misread,
+    ("corpus", 4): _was_decontaminated,
 }
-DEFERRED: set[tuple[StageKind, int]] = {("corpus", 3)}
+DEFERRED: set[tuple[StageKind, int]] = {("corpus", 3), ("corpus", 4)}
 
 
 def versioned_stage(kind: StageKind, name: str, folder: Path, settings: Mapping[str, Any]) -> Stage:

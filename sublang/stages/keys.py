@@ -84,7 +84,9 @@ class Plan:
         if self.recipe.from_scratch is not None and raised_versions("initial"):
             inputs["initial model"] = self.initial.key  # until that version rises, the settings alone decide it
         stage = self._stage("pretrain", self._training, **inputs)
-        return replace(stage, folder=self.last_weights) if self.last_weights.is_dir() else stage
+        return (
+            replace(stage, folder=self.last_weights) if self.last_weights.is_dir() else replace(stage, published=True)
+        )
 
     @property
     def last_weights(self) -> Path:
@@ -159,6 +161,11 @@ def guarded_benchmarks(recipe: Recipe, out: Path) -> list[Benchmark]:
     return list({digest(each.identity()): each for each in every}.values()) if settings.decontaminate.enabled else []
 
 
+def cross_validated_names(recipe: Recipe, benchmarks: Sequence[Benchmark]) -> list[str]:
+    """Name the benchmarks whose training examples are scored too, and so must stay out of the corpus."""
+    return sorted(each.name for each in benchmarks if recipe.finetune.of_benchmark(each.name).folds)
+
+
 def guard_digest(guarded: Sequence[Benchmark]) -> str:
     return digest(sorted(digest(each.identity()) for each in guarded))
 
@@ -207,6 +214,8 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
     if isinstance(terms := recipe.pretrain.terms, str) and not files.text(Path(terms)).strip():
         raise SublangError(f"{terms}: it holds no terms. Write one on each line, or remove pretrain.terms.")
     inputs = {"benchmarks": guard_digest(guarded)}
+    if guarded and (scored_whole := cross_validated_names(recipe, benchmarks)):
+        inputs["cross-validation"] = digest(scored_whole)
     if settings.max_tokens:
         inputs |= {"model": base.fingerprint, "mix": digest([vars(pool) for pool in pools(settings)])}
     corpus = versioned_stage("corpus", "corpus", out / "corpus", {"corpus": described, "inputs": inputs})

@@ -15,8 +15,9 @@ from sublang.runtime import console
 from sublang.stages.code_versions import missed_versions
 from sublang.stages.dashboard import corpus_dataset
 from sublang.stages.earlier_defaults import benchmark_for
-from sublang.stages.keys import Plan
+from sublang.stages.keys import Plan, cross_validated_names
 from sublang.storage.artifacts import STAMP, WORK, Stage, fingerprint, flush_folder
+from sublang.storage.publishing import link
 from sublang.storage.run_folder import versions_in
 from sublang.storage.tracking import Run
 
@@ -52,7 +53,8 @@ def make_corpus(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
     settings, guarded = plan.recipe.corpus, {}
     for benchmark in plan.guarded:
         splits = read_splits(benchmark)
-        for split in ("dev", "test"):
+        scored_whole = benchmark.name in cross_validated_names(plan.recipe, plan.benchmarks)
+        for split in ("train", "dev", "test") if scored_whole else ("dev", "test"):
             for example in getattr(splits, split):
                 guarded.update(dict.fromkeys(example.texts, f"{benchmark.name} {split} {example.id}"))
     training_text = {
@@ -139,7 +141,7 @@ def _ensure(plan: Plan, stage: Stage, parent: Run | None, build: Build) -> None:
             with stage.building(sibling.versions) as (folder, summary):
                 shutil.rmtree(folder / WORK, ignore_errors=True)  # of a build that was stopped here
                 unshared = shutil.ignore_patterns(WORK, STAMP)
-                shutil.copytree(sibling.folder, folder, ignore=unshared, copy_function=_link, dirs_exist_ok=True)
+                shutil.copytree(sibling.folder, folder, ignore=unshared, copy_function=link, dirs_exist_ok=True)
                 summary.update(sibling.summary)
             console.note(f"{stage.name}: shared with {sibling.folder.parent.name}")
         else:
@@ -163,12 +165,3 @@ def _build_without_work(plan: Plan, hidden: Stage, build: Build) -> dict[str, An
         hidden.write_stamp(hidden.folder, summary)
     shutil.rmtree(work, ignore_errors=True)
     return hidden.summary
-
-
-def _link(source: str, target: str) -> None:
-    """Hard-link a file, or copy it where that fails. Linking is safe: a finished stage's files never change."""
-    Path(target).unlink(missing_ok=True)
-    try:
-        Path(target).hardlink_to(source)
-    except OSError:
-        shutil.copy2(source, target)

@@ -14,7 +14,8 @@ from sublang.pretrain.engine.checkpoints import HEAD_CHECKPOINTS, prune, saved_i
 from sublang.runtime import console
 from sublang.stages.dashboard import corpus_dataset
 from sublang.stages.keys import Plan, find_generator, find_start
-from sublang.storage.artifacts import Stage, read_json, read_log, remove_folder
+from sublang.storage.artifacts import Stage, read_json, read_log, remove_folder, replace_folder
+from sublang.storage.publishing import link_into
 from sublang.storage.run_folder import versions_in
 from sublang.storage.tracking import Run
 from sublang.storage.versions import Versions, installed_versions, merge_versions
@@ -38,7 +39,7 @@ CURVES = {
     "tokens_per_second": "train/tokens_per_second",
     "flops_per_second": "train/flops_per_second",
 }
-_OUTPUTS = ("model", "finetune/adapted", "best", "results.json", "report.html", *EXPORTS, "pretrain")
+_OUTPUTS = ("finetune/adapted", "results.json", "report.html", *EXPORTS, "pretrain")
 
 
 def check_pretraining(plan: Plan) -> None:
@@ -99,8 +100,7 @@ def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> Run:
 def restore_last_weights(plan: Plan) -> None:
     """Put the last weights back in model/, if steering moved them aside."""
     if plan.last_weights.is_dir():
-        remove_folder(plan.out / "model")
-        plan.last_weights.rename(plan.out / "model")
+        replace_folder(plan.last_weights, plan.out / "model")
 
 
 def snapshot_stage(plan: Plan, step: int) -> Stage:
@@ -198,7 +198,10 @@ def _export_snapshots(plan: Plan, job: "Job") -> None:
 
 
 def _switch_workspace(plan: Plan) -> None:
-    """Move pretraining with another key to superseded/, and restore this key's. It costs too much to overwrite."""
+    """Move pretraining with another key to superseded/, and restore this key's. It costs too much to overwrite.
+
+    model/ and best/ are copied there, and go on serving until their successors are whole.
+    """
     workspace, shelf = plan.workspace, plan.out / "superseded"
 
     def move(source: Path, target: Path) -> None:
@@ -207,11 +210,25 @@ def _switch_workspace(plan: Plan) -> None:
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 (source / name).rename(target / name)
 
-    if (stamp := workspace.stamp() or plan.pretrain.stamp()) and stamp["key"] != workspace.key:
+    stamp = workspace.stamp() or plan.pretrain.stamp()
+    # After a kill, the workspace may be on the shelf already, and only the model be left to name it.
+    if stamp and stamp["key"] != workspace.key and not (shelf / stamp["key"] / "pretrain").exists():
         changes = (workspace if workspace.stamp() else plan.pretrain).changes()
         console.note(f"pretrain: {changes}; the earlier work is kept in {shelf / stamp['key']}")
+        # If that pretraining never finished, the models are an earlier one's, and on its shelf already.
+        model = replace(workspace, folder=plan.out / "model").stamp()
+        if model and (model["key"] == stamp["key"] or plan.last_weights.is_dir()):
+            for name in ("model", "best"):
+                if (plan.out / name).is_dir():
+                    remove_folder(shelf / stamp["key"] / name)
+                    link_into(plan.out / name, shelf / stamp["key"])
         move(plan.out, shelf / stamp["key"])
     if not workspace.stamp():
-        move(shelf / workspace.key, plan.out)
+        kept = shelf / workspace.key
+        for folder in (kept / "model", *kept.glob("best/[!.]*")):
+            if folder.is_dir():
+                (target := plan.out / folder.relative_to(kept)).parent.mkdir(exist_ok=True)
+                replace_folder(folder, target)
+        move(kept, plan.out)
         workspace.folder.mkdir(exist_ok=True)
         workspace.write_stamp(workspace.folder, {})

@@ -17,6 +17,7 @@ from sublang.eval.scoring.summaries import CorpusSummary, PhaseSummary, Pretrain
 from sublang.stages.dashboard import log_results
 from sublang.stages.keys import Plan
 from sublang.storage.artifacts import digest, read_log, write_json, write_text
+from sublang.storage.privacy import without_absolute_paths
 from sublang.storage.run_folder import versions_in
 from sublang.storage.tracking import Run
 from sublang.storage.versions import installed_versions, merge_versions
@@ -117,7 +118,8 @@ def write_report(out: Path) -> RunResults:
         raise SublangError(f"{out}: it has no results.json. Give the folder of a run that has finished.")
     results = RunResults.read(out)
     log = read_log(out / "pretrain" / "metrics.jsonl")
-    write_text(out / "report.html", render_report(results, log, to_yaml(results.run.settings), out.resolve()))
+    page = render_report(results, log, to_yaml(results.run.settings), out.resolve())
+    write_text(out / "report.html", without_absolute_paths(page))
     for name, export in EXPORTS.items():
         write_text(out / name, export(results))
     return results

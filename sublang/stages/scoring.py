@@ -22,17 +22,17 @@ from sublang.eval.scoring.records import CurvePoint
 from sublang.runtime import console
 from sublang.stages.best import keep_best, preferred
 from sublang.stages.code_versions import versioned_stage
-from sublang.stages.provenance import is_unchecked
+from sublang.stages.provenance import is_unchecked, without_trained_on
 from sublang.stages.self_training import check_self_training, other_teacher, passages_stage, student_of
 from sublang.stages.trials import BenchmarkSetup, ScoringSetup, Trials, used_splits
 from sublang.stages.workload import Numbering, workload
 from sublang.storage.artifacts import Stage, write_text
 from sublang.storage.models import ModelFiles, find_model
 
-_SCORED_TEXT = "the corpus may hold the text of scored examples, though not their labels. No student saw that text."
 
-
-def read_benchmarks(benchmarks: Sequence[Benchmark], settings: Finetune, has_corpus: bool) -> list[Splits]:
+def read_benchmarks(
+    benchmarks: Sequence[Benchmark], settings: Finetune, has_corpus: bool, models: Sequence[ModelFiles]
+) -> list[Splits]:
     """Read every benchmark and check its settings. Call it first, or a mistake may cost days of training."""
     names, found = [each.name for each in benchmarks], []
     if unknown := [name for name in settings.by_benchmark if name not in names]:
@@ -40,11 +40,11 @@ def read_benchmarks(benchmarks: Sequence[Benchmark], settings: Finetune, has_cor
             f'finetune.by_benchmark: "{unknown[0]}" is not among the benchmarks. {suggest(unknown[0], names)}'
         )
     for benchmark in benchmarks:
-        found.append(splits := read_splits(benchmark))
+        own = settings.of_benchmark(benchmark.name)
+        found.append(splits := without_trained_on(benchmark.name, read_splits(benchmark), models, own))
         warn_about_data(benchmark.name, splits)
         for warning in check_data(find_kind(benchmark.kind), splits.by_name, splits.notes).warnings():
             console.warn(f"{benchmark.name}: {warning}")
-        own = settings.of_benchmark(benchmark.name)
         used_splits(benchmark.name, splits, own)
         if own.self_training:
             check_self_training(benchmark.name, own.self_training, has_corpus)
@@ -181,7 +181,6 @@ def _finish(plain: list[Trials], teacher: Trials | None, passages: Stage | str |
 
     floors, floor = _floors(on)
     remarks = [passages] if isinstance(passages, str) else []
-    remarks += [_SCORED_TEXT] if on.used.folds and shared.corpus else []
     return BenchmarkResult(
         on.benchmark,
         on.used,

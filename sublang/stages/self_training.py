@@ -10,6 +10,7 @@ from sublang.config.finetuning import SelfTraining
 from sublang.config.recipe import Source
 from sublang.domains import uncurated
 from sublang.domains.corpus import read_corpus
+from sublang.domains.curation.cleaning import clean, redactions
 from sublang.domains.sources import describe_source
 from sublang.errors import SublangError
 from sublang.eval.data.readers.reading import Reading
@@ -45,6 +46,8 @@ def passages_stage(on: BenchmarkSetup, settings: SelfTraining, any_model: Trials
     text = _identity_of(settings.unlabelled) or (corpus and corpus.summary["fingerprint"])
     chosen = on.settings.model_dump(include={"train_size", "folds"}) | {"passages": settings.passages}
     inputs = {"benchmark": on.identity, "unlabelled text": text}
+    if settings.unlabelled and on.shared.redact:
+        chosen["redact"] = sorted(on.shared.redact)
     folder = on.shared.out / "self_training" / name / "passages"
     stage = versioned_stage("passages", f"{name}, passages", folder, {"finetune": chosen, "inputs": inputs})
     if not stage.finished:
@@ -68,9 +71,11 @@ def _build_passages(stage: Stage, on: BenchmarkSetup, settings: SelfTraining, ta
     from sublang.finetune.passages import choose_passages
 
     notes: Counter[str] = Counter()
-    # In cross-validation every example is scored, and one set of passages serves all folds.
-    held_out = on.used.test if on.used.folds else [*on.splits.dev, *on.splits.test]
+    # In cross-validation every example is held out somewhere, and one set of passages serves all folds.
+    held_out = [*(on.splits.train if on.used.folds else ()), *on.splits.dev, *on.splits.test]
     documents = _documents(task, settings.unlabelled, on.shared.corpus, notes)
+    if settings.unlabelled and on.shared.redact:
+        documents = _redacted(documents, on.shared.redact, notes)
     passages, counts = choose_passages(task, documents, on.used.train, held_out, settings.passages)
     with stage.building() as (folder, summary):
         write_log(
@@ -87,6 +92,13 @@ def _documents(task: Task, paths: Sequence[str], corpus: Stage | None, notes: Co
             yield from (Input(each.id, each.text) for each in uncurated.read_documents(path, (), notes))
     if not paths and corpus and not task.needs_question:
         yield from (Input(each.id, each.text) for each in read_corpus(corpus.folder))
+
+
+def _redacted(documents: Iterator[Input], kinds: Sequence[str], notes: Counter[str]) -> Iterator[Input]:
+    steps = redactions(kinds)
+    for document in documents:
+        question = document.question and clean(document.question, steps, notes)
+        yield replace(document, text=clean(document.text, steps, notes), question=question)
 
 
 def other_teacher(on: BenchmarkSetup, settings: SelfTraining) -> Trials | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sublang.config.recipe import Finetune
 from sublang.config.steering import Steer
+from sublang.eval.data.folds import cross_validated
 from sublang.eval.data.splits import Splits
 from sublang.eval.scoring.summaries import Candidate, Steering
 from sublang.runtime import console
@@ -18,6 +19,7 @@ from sublang.stages.scoring import worker_pool
 from sublang.stages.trials import BenchmarkSetup, ScoringSetup, Trials
 from sublang.storage.artifacts import STAMP, Stage
 from sublang.storage.models import ModelFiles, find_model
+from sublang.storage.publishing import link_into, own_files
 
 
 def steer(plan: Plan, settings: Steer, base: ModelFiles, splits: Sequence[Splits], setup: ScoringSetup) -> Steering:
@@ -30,7 +32,7 @@ def steer(plan: Plan, settings: Steer, base: ModelFiles, splits: Sequence[Splits
 
     with worker_pool([base], len(splits), setup) as pool:
         tasks = [
-            BenchmarkSetup(each, own, _probing(setup, each.name, settings), pool)
+            BenchmarkSetup(each, _probed(each.name, own, setup.settings), _probing(setup, each.name, settings), pool)
             for each, own in zip(plan.benchmarks, splits, strict=True)
         ]
 
@@ -61,6 +63,14 @@ def probe_settings(given: Finetune, settings: Steer) -> Finetune:
     rate = given.learning_rate[0] if isinstance(given.learning_rate, list) else given.learning_rate
     unset = dict.fromkeys(("folds", "test_size", "self_training", "max_seeds")) | {"refit": False}
     return given.model_copy(update={**changes, **sizes, **unset, "learning_rate": rate})
+
+
+def _probed(name: str, splits: Splits, settings: Finetune) -> Splits:
+    """Under cross-validation, only the folds' own dev set is never scored."""
+    if not (folds := settings.of_benchmark(name).folds):
+        return splits
+    first = cross_validated(name, splits, folds, None, None).parts[0]
+    return replace(first, revision=splits.revision | {"first fold of": str(folds)})
 
 
 def _probing(setup: ScoringSetup, benchmark: str, settings: Steer) -> ScoringSetup:
@@ -98,10 +108,13 @@ def _hand_on(plan: Plan, source: Stage) -> None:
     if source.key == plan.pretrain.key:
         restore_last_weights(plan)
         return
-    chosen = Stage("model", plan.out / "model", {"inputs": {"choice of weights": source.key}})
+    chosen = Stage("model", plan.out / "model", {"inputs": {"choice of weights": source.key}}, published=True)
     if not chosen.finished:
         if plan.pretrain.folder == chosen.folder:
-            chosen.folder.rename(plan.last_weights)
+            with replace(plan.pretrain, folder=plan.last_weights).building(plan.pretrain.versions) as (folder, summary):
+                for path in own_files(chosen.folder):
+                    link_into(path, folder)
+                summary.update(plan.pretrain.summary)
         with chosen.building(plan.pretrain.versions) as (folder, summary):
             shutil.copytree(source.folder, folder, ignore=shutil.ignore_patterns(STAMP), dirs_exist_ok=True)
             summary.update(plan.pretrain.summary)

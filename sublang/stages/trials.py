@@ -43,6 +43,8 @@ class ScoringSetup:
     single: bool = False  # as in `sublang finetune`: one benchmark, whose model is kept in model/
     keeps_best: bool = False  # in best/
     corpus: Stage | None = None  # the unlabelled text, unless the settings name other
+    corpus_files: Sequence[Path] = ()
+    redact: Sequence[str] = ()  # what is redacted from that text, and so from any other that a student reads
     tag_domains: bool = False  # tag each run with its benchmark's domain, when the parent run has no domain
     numbering: Numbering = field(default_factory=Numbering)
 
@@ -76,7 +78,8 @@ class BenchmarkSetup:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return self.benchmark.identity() | self.splits.revision
+        folds = {"folds": "with one dev set"} if self.settings.folds else {}
+        return self.benchmark.identity() | self.splits.revision | folds
 
 
 def used_splits(name: str, splits: Splits, settings: Finetune) -> Splits:
@@ -233,7 +236,8 @@ class Trials:
             scores = score(part.scoring, part.test, predictions)
             numbers = {"score": scores.overall[part.scoring.metric], **scores.overall, "label_f1": scores.f1_by_label}
             run.log_numbers(numbers, "dev_only" if part.on_dev else "test")
-            log_fine_tune(run, self.model, self.on.datasets[_fold(stage)], scores.overall[part.scoring.metric])
+            on_test = None if part.on_dev else scores.overall[part.scoring.metric]
+            log_fine_tune(run, self.model, self.on.datasets[_fold(stage)], on_test)
             run.log_named(scores.f1_by_label, "f1_by_label")
         self._done.add(stage.folder)
 

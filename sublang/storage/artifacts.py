@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import xxhash
 
 from sublang.errors import NewerFormat, SublangError
 from sublang.runtime import console
+from sublang.storage.publishing import carry_over, swap_in
 from sublang.storage.versions import Versions, installed_versions
 
 STAGE_FORMAT = 1
@@ -69,6 +70,14 @@ def remove_folder(folder: Path, kept: Path | None = None) -> None:
     if folder.exists():
         folder.rename(_hidden(folder, uuid.uuid4().hex[:_KEY_LENGTH]))
     _remove_hidden(folder, kept)
+
+
+def replace_folder(new: Path, folder: Path, published: bool = True) -> None:
+    """Put `new` in the place of `folder`, which is never missing or partial meanwhile."""
+    if published:
+        carry_over(folder, new)
+    swap_in(new, folder, _hidden(folder, uuid.uuid4().hex[:_KEY_LENGTH]))
+    _remove_hidden(folder)
 
 
 def _hidden(folder: Path, key: str) -> Path:
@@ -127,6 +136,7 @@ class Stage:
     folder: Path
     settings: Mapping[str, Any]
     reasons: Mapping[int, str] = field(default_factory=dict)  # why the setting `version` rose to each number
+    published: bool = False  # whether users work in the folder, and may have put files of their own there
 
     @property
     def key(self) -> str:
@@ -184,16 +194,19 @@ class Stage:
             console.note(f"{self.name}: running again, because {self.changes()}")
         partial = _hidden(self.folder, self.key)
         # A build with nothing to resume from starts clean: a library may have left a temporary file of its own.
-        resumes = (partial / STAMP).exists() or any(partial.glob(f"{WORK}/*"))
+        resumes = self._has_stamped(partial) or any(partial.glob(f"{WORK}/*"))
         _remove_hidden(self.folder, kept=partial if resumes else None)
         partial.mkdir(parents=True, exist_ok=True)
         summary: dict[str, Any] = {}
         yield partial, summary
         flush_folder(partial)
         self.write_stamp(partial, summary, versions)
-        remove_folder(self.folder, kept=partial)  # now, because nothing returns for it once the stage is finished
-        partial.rename(self.folder)
+        replace_folder(partial, self.folder, self.published)
         self.tidy()
+
+    def _has_stamped(self, folder: Path) -> bool:
+        """A kill just after an exchange leaves the earlier build there, with its own stamp."""
+        return replace(self, folder=folder).finished
 
     def tidy(self) -> None:
         """Remove what a finished stage no longer needs: its `WORK` folder, and builds under other keys."""

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -11,13 +11,17 @@ from typing import IO
 from filelock import FileLock
 
 from sublang.errors import SublangError
+from sublang.storage.privacy import restrict
 
 _SCRATCH = ".sublang-partial-"
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[IO[bytes]]:
-    """Yield a file to write, which becomes `path` if the block succeeds. A device or a pipe is written directly."""
+def new_file(path: Path, sources: Iterable[Path] = ()) -> Iterator[IO[bytes]]:
+    """Yield a file to write, which becomes `path` if the block succeeds. A device or a pipe is written directly.
+
+    It is no more readable than the `sources`, or than a file that it replaces.
+    """
     if path.is_dir():
         raise SublangError(f"--out {path}: this is a folder. Give a file.")
     if path.exists() and not path.is_file():
@@ -32,6 +36,9 @@ def new_file(path: Path) -> Iterator[IO[bytes]]:
         unnamed.seek(0)
         with scratch_in(path.parent) as scratch:
             with (scratch / path.name).open("wb") as named:
+                if path.exists():
+                    shutil.copymode(path, scratch / path.name)
+                restrict(scratch / path.name, sources)
                 shutil.copyfileobj(unnamed, named)
             (scratch / path.name).replace(path)
 
@@ -60,7 +67,7 @@ def scratch_in(folder: Path) -> Iterator[Path]:
     lock = folder / f"{_SCRATCH}{uuid.uuid4().hex}.lock"
     with FileLock(lock):
         try:
-            lock.with_suffix("").mkdir()
+            lock.with_suffix("").mkdir(0o700)
             yield lock.with_suffix("")
         finally:
             _remove_scratch(lock)

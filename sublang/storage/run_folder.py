@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from sublang.errors import SublangError
 from sublang.storage.artifacts import read_json, write_json
+from sublang.storage.privacy import restrict
 from sublang.storage.versions import Versions, merge_versions
 
 RUN_FORMAT = 1
@@ -96,8 +97,8 @@ def _write_run_file(out: Path, command: str) -> None:
 
 
 @contextmanager
-def claim(out: Path, command: str = "run") -> Iterator[None]:
-    """Make `out` a run folder, and keep other jobs out of it."""
+def claim(out: Path, command: str = "run", sources: Iterable[Path] = ()) -> Iterator[None]:
+    """Make `out` a run folder, and keep other jobs out of it, and users who cannot read the `sources`."""
     lock = FileLock(out / ".lock", timeout=0)
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -107,6 +108,7 @@ def claim(out: Path, command: str = "run") -> Iterator[None]:
     except OSError as error:
         raise SublangError(f"{out}: cannot be written ({error.strerror}). Give another --out.") from None
     try:
+        restrict(out, sources)
         _write_run_file(out, command)
         yield
     finally:

@@ -81,7 +81,9 @@ def test_init_and_the_cpu_recipes_pretrain_alike(own, cli, name):
 
 
 def test_init_writes_nothing_unless_it_can_work(own, cli):
-    (own / "two.csv").write_text("note,ward,outcome\n" + "a long note,east,good\na longer note,west,bad\n" * 5)
+    (own / "two.csv").write_text(
+        "note,ward,outcome\n" + "".join(f"a long note {n},east,good\nit is {n},west,bad\n" for n in range(5))
+    )
     (own / "taken.yaml").write_text("mine")
     before = set(own.iterdir())
     for arguments, message in (

@@ -78,11 +78,42 @@ def test_leaks_are_dropped_and_boilerplate_stays(tmp_path):
         *(f"{text} {clause}" for text in TEXTS[10:30]),
         *[f"{TEXTS[4]} {copied}"] * 12,  # many copies do not make it boilerplate
     ]
-    items = {item: "item", pieces: "pieces", clause: "clause", copied: "copied", grazed: "grazed", article: "article"}
+    items = {item: "item", pieces: "pieces", copied: "copied", grazed: "grazed", article: "article"}
+    items[f"{clause} and what the court made of it"] = "clause"
     corpus = tiny.build(tmp_path, texts, Inputs(items | {"too short for a run": "short"}))
     leaks = {int(name): item for name, (reason, item) in reasons(corpus).items() if reason == "contaminated"}
     assert leaks == {0: "item", 1: "pieces", 2: "pieces", 3: "article", 4: "short", 26: "copied"}
     assert corpus.stats["kept"] == 21
+
+
+@pytest.mark.parametrize("action", ["drop", "cut"])
+@pytest.mark.parametrize(
+    ("words", "documents", "stays"),
+    [(11, 1, False), (6, 2, False), (11, 15, False), (30, 15, False), (6, 15, True), (4, 1, True)],
+)
+def test_a_whole_test_sentence_goes_though_it_is_short_or_recurs(tmp_path, action, words, documents, stays):
+    """Only a stock phrase stays, or one so short that it is there by chance."""
+    (item,) = tiny.made_up_texts(1, words, seed=2)
+    texts = [f"{text}. {item}. So it ends." if at < documents else text for at, text in enumerate(TEXTS[:20])]
+    corpus = tiny.build(tmp_path, texts, Inputs({item: "item"}), decontaminate={"action": action})
+    assert sum(item in document.text for document in corpus.kept) == documents * stays
+    assert len(corpus.kept) == (20 if stays or action == "cut" else 20 - documents)
+
+
+@pytest.mark.slow
+def test_under_folds_no_labelled_text_stays_in_the_corpus(cli, workdir, bert):
+    labelled = tiny.made_up_texts(30, 20, seed=5)
+    tiny.write_jsonl(
+        workdir / "rows.jsonl", [{"text": text, "label": "ab"[at % 2]} for at, text in enumerate(labelled)]
+    )
+    (workdir / "task.yaml").write_text("name: task\nkind: classify\ntrain: rows.jsonl\ntest_share: 0.2\n")
+    corpus = {"sources": [source(workdir, "a", [*TEXTS, *labelled])]}
+    recipe = tiny.write_recipe(workdir, bert, corpus=corpus, benchmarks=["task.yaml"])
+    left = []
+    for folds in ("null", 3):
+        cli("run", recipe, "--out", "run", "--until", "corpus", f"--set=finetune.folds={folds}")
+        left.append(sum(document.text in labelled for document in tiny.read_corpus(workdir / "run/corpus")))
+    assert left[0] > 15 and left[1] == 0
 
 
 @pytest.mark.slow
@@ -152,7 +183,9 @@ def test_documents_that_share_a_stock_paragraph_with_a_test_set_take_no_more_mem
     monkeypatch.setattr(shards, "SHARD_DOCUMENTS", 100)
     for count in (200, 1000):
         texts = [f"Case {number}. {stock}" for number in range(count)]
-        assert not tiny.build(tmp_path / str(count), texts, Inputs({stock: "a test"}), dedup={"near": None}).dropped
+        assert not tiny.build(
+            tmp_path / str(count), texts, Inputs({f"{stock} So held.": "a test"}), dedup={"near": None}
+        ).dropped
     assert (peaks[1] - peaks[0]) / 800 < 100
 
 

@@ -115,7 +115,9 @@ def test_from_init_to_export_it_gives_the_users_units(workdir, cli, bert):
     found = [json.loads(line)["prediction"] for line in (workdir / "found.jsonl").read_text().splitlines()]
     assert np.abs(np.array(found) - [each["value"] for each in rows]).mean() < 1000
     scores = json.loads(cli("score", "costs.jsonl", "found.jsonl", "--kind", "regress").out)
-    assert scores["spearman"] == pytest.approx(100 * stats.spearmanr(found, [each["value"] for each in rows])[0])
+    unseen = ["trained_on" not in line for line in (workdir / "found.jsonl").read_text().splitlines()]
+    expected = stats.spearmanr(np.array(found)[unseen], np.array([each["value"] for each in rows])[unseen])[0]
+    assert scores["spearman"] == pytest.approx(100 * expected) and 20 < scores["examples"] == sum(unseen) < 75
 
     cli("export", "tuned/model", "--out", "exported")
     about = json.loads((workdir / "exported/sublang.json").read_text())

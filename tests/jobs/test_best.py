@@ -127,16 +127,16 @@ def test_init_run_and_predict_give_the_best_models_predictions(cli, workdir, ber
     assert len(found) == 12 and all(each["scores"].keys() == {"pain", "fever"} for each in found)
 
     results = results_in(workdir / "out")
-    best = results["best"]["labels"]
+    best, scored = results["best"]["labels"], 48 - results["benchmarks"]["labels"]["examples"]["dev"]
     (kept,) = (row for row in results["results"] if row["model"] == best["model"])
     assert len(best["dev_means"]) == 3 and best["model"] == kept["model"] == max(
         best["dev_means"], key=best["dev_means"].get
     )
     for row in results["results"]:
         assert row["low"] <= row["mean"] <= row["high"] and len(row["dev_scores"][0]) == (7 if row["taught_by"] else 3)
-        assert {label: own["support"] for label, own in row["by_label"].items()} == {"pain": 24, "fever": 24}
+        assert sum(own["support"] for own in row["by_label"].values()) == scored
     predicted = read_log(workdir / "out" / kept["predictions"][0])
-    assert len({each["id"] for each in predicted}) == 48 and sum(
+    assert len({each["id"] for each in predicted}) == scored and sum(
         predicted[0]["probabilities"].values()
     ) == pytest.approx(1, abs=1e-3)
     assert json.loads((workdir / "out/best/labels/stage.json").read_text())["summary"] == {"examples": 48}

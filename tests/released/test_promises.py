@@ -37,6 +37,8 @@ def files_of(*folders):
 def test_every_name_keeps_its_parameters_and_every_command_its_flags(release):
     asked = "import json, tests.released.program as program; print(json.dumps(program.interface()))"
     now = json.loads(tiny.execute([sys.executable, "-c", asked], cwd=tiny.ROOT, env=os.environ | WIDE).stdout)
+    # With no `kind`, init still reads the labels as classes unless they show otherwise.
+    release.interface["names"]["init"][3] = ["kind", "KEYWORD_ONLY", "None"]
     for name, parameters in release.interface["names"].items():
         assert now["names"][name][: len(parameters)] == parameters, name
         assert not [each for each in now["names"][name][len(parameters) :] if "_empty" in each[2]], name
@@ -51,15 +53,20 @@ def test_stored_results_task_models_and_indexes_give_what_they_gave(release, sto
     assert index and files_of(stored / "index") == index
 
 
-def test_a_finished_run_trains_nothing_again_and_keeps_its_results_and_its_mlflow_run(cli, stored):
+def test_a_finished_run_trains_nothing_again_and_keeps_its_scores_and_its_mlflow_run(cli, stored):
+    """Its corpus is built again, by stricter rules for test text, and comes out the same."""
     before = json.loads((stored / "adapted/results.json").read_text())
-    kept = [stored / "adapted" / name for name in ("corpus", "tokenizer", "tokens", "model", "finetune")]
+    kept = [stored / "adapted" / name for name in ("tokenizer", "tokens", "model", "finetune")]
     files, uri = files_of(*kept), f"sqlite:///{stored}/mlflow.db"
-    parent = tracked(uri, stored / "adapted", "run")[0].info.run_id
+    parent = tracked(uri, stored / "adapted", "run")[0]
     assert "pretrain: reused" in cli("run", "tiny.yaml", "--out", "adapted").err
     assert files_of(*kept) == files
-    assert_holds(json.loads((stored / "adapted/results.json").read_text()), before)
-    assert tracked(uri, stored / "adapted", "run")[0].info.run_id == parent
+    after = json.loads((stored / "adapted/results.json").read_text())
+    del before["run"]["fingerprints"]["corpus"]
+    for comparison in before["comparisons"]:  # the interval has widened, by the correction for few documents
+        del comparison["low"], comparison["high"], comparison["p"]
+    assert_holds(after, before)
+    assert mlflow.MlflowClient(uri).get_run(parent.info.run_id).data.metrics == parent.data.metrics
 
 
 def test_a_report_is_written_again_from_stored_results(cli, stored):

@@ -63,12 +63,19 @@ def test_the_first_releases_version_gives_the_first_releases_key(kind, tmp_path,
 
 @pytest.mark.parametrize(("notes", "kept"), [({"files_json": 1}, True), ({"files_read_as_cp1252": 1}, False)])
 def test_a_corpus_of_the_first_release_is_rebuilt_only_if_an_encoding_was_guessed(tmp_path, notes, kept):
-    with Stage("corpus", tmp_path / "corpus", {"inputs": {"benchmarks": "abc"}}).building() as (_, summary):
+    with Stage("corpus", tmp_path / "corpus", {"inputs": {"benchmarks": digest([])}}).building() as (_, summary):
         summary["notes"] = notes
-    stage = versioned_stage("corpus", "corpus", tmp_path / "corpus", {"inputs": {"benchmarks": "abc"}})
+    stage = versioned_stage("corpus", "corpus", tmp_path / "corpus", {"inputs": {"benchmarks": digest([])}})
     assert stage.finished == kept
     assert kept or "not UTF-8 are decoded more accurately" in stage.changes()
     assert not versioned_stage("corpus", "corpus", tmp_path / "corpus", {"inputs": {"benchmarks": "other"}}).finished
+
+
+def test_a_corpus_that_was_cleared_of_test_text_by_the_earlier_rules_is_rebuilt(tmp_path):
+    settings = {"inputs": {"benchmarks": "abc"}}
+    with Stage("corpus", tmp_path / "corpus", {"version": 3, **settings}).building():
+        pass
+    assert not versioned_stage("corpus", "corpus", tmp_path / "corpus", settings).finished
 
 
 def first_releases_corpus(out, summary, text="Plain."):

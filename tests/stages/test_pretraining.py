@@ -140,7 +140,7 @@ def test_the_doctor_trains_at_each_stage_and_tries_the_store(cli, workdir, monke
     assert "not a database" in shown
 
 
-def test_a_legacy_bert_folder_loads_whole_once_its_missing_field_is_added(cli, workdir, bert):
+def test_a_legacy_bert_folder_loads_whole_though_it_names_no_model_type(cli, workdir, bert):
     """An old checkpoint must load or name the field that it lacks. It must never train from random weights."""
     (old := workdir / "old").mkdir()
     vocabulary, config = tiny.wordpiece().get_vocab(), json.loads((bert / "config.json").read_text())
@@ -152,11 +152,11 @@ def test_a_legacy_bert_folder_loads_whole_once_its_missing_field_is_added(cli, w
     torch.save(renamed, old / "pytorch_model.bin")
     (old / "config.json").write_text(json.dumps({name: config[name] for name in config if name != "model_type"}))
     recipe = tiny.write_recipe(workdir, old)
-    assert '"model_type" is missing' in pretrain(cli, recipe, "legacy", status=2).err
-    (old / "config.json").write_text(json.dumps(config))
     pretrain(cli, recipe, "legacy")
     pretrain(cli, recipe, "modern", f"model={bert}")
     assert tiny.curve(workdir / "legacy", "heldout_loss") == tiny.curve(workdir / "modern", "heldout_loss")
+    (old / "config.json").write_text('{"hidden_size": 32}')
+    assert '"model_type" is missing' in pretrain(cli, recipe, "unknown", status=2).err
     assert [path.name for path in workdir.glob("legacy/model/*") if path.suffix in (".bin", ".safetensors")] == [
         "model.safetensors"
     ]

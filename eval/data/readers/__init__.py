@@ -13,7 +13,7 @@ from sublang.errors import SublangError, suggest
 from sublang.eval.data.examples import Example
 from sublang.eval.data.readers.frames import by_row
 from sublang.eval.data.readers.label_studio import HEADER_MARK
-from sublang.eval.data.readers.reading import Reading
+from sublang.eval.data.readers.reading import DOCUMENT_COLUMNS, Reading
 from sublang.eval.data.readers.record import Record, as_records
 from sublang.eval.data.readers.revisions import mark_revised
 from sublang.eval.kind import Kind, find_kind
@@ -35,6 +35,7 @@ def read_examples(
 def to_examples(records: Iterable[Record], kind: str, source: str) -> list[Example]:
     examples: dict[str, Example] = {}
     places: dict[str, str] = {}
+    recognised: dict[str, str] = {}  # the column that named each example's document
     for number, record in enumerate(records):
         try:
             example = find_kind(kind).build(
@@ -47,8 +48,16 @@ def to_examples(records: Iterable[Record], kind: str, source: str) -> list[Examp
                 f'{record.place}: the id "{example.id}" is also at {places[example.id]}. Make the ids unique.'
             )
         examples[example.id], places[example.id] = example, record.place
+        column = record.column("group")
+        if column in DOCUMENT_COLUMNS and not record.reading.mapped("group"):
+            recognised[example.id] = column
     if not examples:
         raise SublangError(f"{source}: no examples found. Check that this is the right file, and of kind {kind}.")
+    if len({examples[name].group for name in recognised}) > 1:
+        record.notes.update(f"examples_kept_together_by_{column}" for column in recognised.values())
+        mark_revised(record.notes)
+    else:  # a column with one value names the collection
+        examples |= {name: replace(examples[name], group=None) for name in recognised}
     return find_kind(kind).merge(list(examples.values()))
 
 

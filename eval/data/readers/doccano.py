@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sublang.eval.data.readers.export import FROM_BROWSER, Target, Tool, with_target
+from sublang.errors import SublangError
+from sublang.eval.data.readers.export import FROM_BROWSER, UNLABELLED, Target, Tool, with_target
 from sublang.eval.data.readers.record import Record, is_blank
+
+_BY_CHANCE = 0.001
 
 
 def _recognises(records: Sequence[Record], target: Target) -> bool:
@@ -17,6 +20,40 @@ def _recognises(records: Sequence[Record], target: Target) -> bool:
 
 
 def _convert(records: Sequence[Record], target: Target) -> Iterator[Record]:
+    """doccano exports a row that no one has reached just as one in which they found nothing."""
+    converted, reading = list(_with_targets(records, target)), records[0].reading
+    if len(reading.mapped(target)) > 1 or not all(each.column(target) for each in converted):
+        return iter(converted)
+    answers = [each.unpacked(each.get(target)) for each in converted]
+    empty = list(map(is_blank, answers))
+    if all(empty) or reading.empty_rows == "keep" or (target == "label" and reading.multilabel is False):
+        return iter(converted)
+    reached = len(empty) - empty[::-1].index(False)
+    # The share of empty rows among those that were read says how long a run of them may be by chance.
+    share = (sum(empty[:reached]) + 1) / (reached + 2)
+    if reading.empty_rows == "skip":
+        records[0].notes[UNLABELLED] += len(empty) - reached
+        converted, answers = converted[:reached], answers[:reached]
+    elif share ** (len(empty) - reached) < _BY_CHANCE:
+        raise SublangError(
+            f"{converted[reached].place}: this row and the {len(empty) - reached - 1:,} after it have no label. If no "
+            "one has reached them yet, set empty_rows: skip. If they truly have none, set empty_rows: keep."
+        )
+    if target == "label" and reading.multilabel is None and _has_one_class_or_none(answers):
+        raise SublangError(
+            f"{converted[empty.index(True)].place}: this row has no label, and no row has several. If every text has "
+            "one class, set multilabel: false, which leaves such rows out. If a text may have none, set it to true."
+        )
+    return iter(converted)
+
+
+def _has_one_class_or_none(answers: Sequence[Any]) -> bool:
+    """Whether there are several classes, of which some rows have one and the others none."""
+    given = [answer if isinstance(answer, list) else [answer] for answer in answers if not is_blank(answer)]
+    return len(given) < len(answers) and max(map(len, given)) == 1 and len({str(own[0]) for own in given}) > 1
+
+
+def _with_targets(records: Sequence[Record], target: Target) -> Iterator[Record]:
     for record in records:
         if not record.column("text") and "data" in record.values:
             record = replace(record, values={**record.values, "text": record.values["data"]})

@@ -18,6 +18,7 @@ from sublang.eval.data.readers.label_studio import HEADER_MARK
 from sublang.eval.data.readers.record import Record
 from sublang.eval.kind import find_kind
 
+TRAINED_ON = "trained_on"  # the key that marks a text which the model was trained on
 _BY_PLACE = re.compile(r"(.+):(\d+)(?:\.(\d+))?")
 
 
@@ -80,5 +81,10 @@ def _with_text(record: Record, gold: Record | None) -> Record:
             "Add the text, as `sublang predict --with-text` does."
         )
     spans = record.values[record.column("entities") or record.column("tags") or ""]
-    values = {"id": _id_of(gold), "text": gold.text("text"), "entities": spans}
+    values = {
+        "id": _id_of(gold),
+        "text": gold.text("text"),
+        "entities": spans,
+        TRAINED_ON: record.values.get(TRAINED_ON),
+    }
     return replace(record, values=values, reading=record.reading.without_fields())

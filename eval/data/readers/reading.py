@@ -11,7 +11,10 @@ from sublang.errors import suggest
 from sublang.eval.kind import find_kind
 from sublang.inputs.rows import normalise_name
 
-_COMMON_FIELDS = {"id": ("id",), "group": ("group",)}
+# The widest first: one patient's notes resemble each other as one note's sentences do.
+_OWNERS = "patient subject encounter visit hadm doc document note report article paper abstract contract case file"
+DOCUMENT_COLUMNS = (*(f"{owner}{joint}id" for owner in _OWNERS.split() for joint in ("_", "-", "")), "pmid", "pmcid")
+_COMMON_FIELDS = {"id": ("id",), "group": ("group", *DOCUMENT_COLUMNS)}
 
 
 class Reading(Section):
@@ -39,6 +42,10 @@ class Reading(Section):
     )
     disagreements: Literal["refuse", "majority", "last"] = Field(
         "refuse", description="Which annotation counts, where a tool's export has differing ones for a text."
+    )
+    empty_rows: Literal["keep", "skip"] | None = Field(
+        None,
+        description="doccano: whether the last rows, if they have no label, are negatives or were never read.",
     )
     _kind: str | None = PrivateAttr(None)  # a benchmark has the key `kind` instead
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from sublang.encoder.onnx_model import ONNX_FILE
 from sublang.errors import SublangError, suggest
-from sublang.finetune.saved import locate_model
+from sublang.finetune.saved import kept_models, load_task, locate_model
 from sublang.inference.export import formats
 from sublang.inference.export.probe import Origin, open_origin
 from sublang.inference.records import Export
+from sublang.runtime import console
 from sublang.storage.outputs import new_folder, scratch_in
 
 FORMATS = ("huggingface", "sentence-transformers", "onnx", "mlflow")
@@ -24,7 +25,7 @@ def export(name: str, form: str, out: Path | None, int8: bool = False, registere
         raise SublangError("--out: a registry keeps the model itself. Leave it out, or set MLFLOW_TRACKING_URI.")
     if form != "mlflow" and out is None:
         raise SublangError("--out: give a new folder for the export.")
-    files = locate_model(name)
+    files = locate_model(_model_of(name, form))
     if (files.folder / ONNX_FILE).is_file():
         raise SublangError(f"{name}: this is an ONNX export. Give the model that it came from.")
     if out is None:
@@ -40,3 +41,15 @@ def export(name: str, form: str, out: Path | None, int8: bool = False, registere
     with new_folder(out) as folder:
         runtime, difference = writers[form](open_origin(files, registered), folder)
     return Export(str(out), runtime, difference)
+
+
+def _model_of(name: str, form: str) -> str:
+    """Of a run, takes the model that `predict` takes, if there is one and the format can hold it. Else its encoder."""
+    kept = kept_models(name)
+    if len(kept) == 1 and (
+        form != "sentence-transformers" or load_task(locate_model(str(kept[0]))).head == "embedding"
+    ):
+        return str(kept[0])
+    if kept:
+        console.note(f"{name}: exporting its encoder. Its task models are {', '.join(map(str, kept))}")
+    return name

@@ -21,6 +21,7 @@ from sublang.inference.export import markdown
 from sublang.runtime import console
 from sublang.storage.artifacts import STAGE_FORMAT, STAMP, read_json
 from sublang.storage.models import ModelFiles, find_model, split_revision
+from sublang.storage.privacy import without_absolute_paths
 from sublang.storage.run_folder import folder_of_run
 
 _CLASSES = {"token": "TokenClassification", "span": "QuestionAnswering", "sequence": "SequenceClassification"}
@@ -97,7 +98,7 @@ def model_card(name: str, files: ModelFiles, task: Task | None, form: str) -> st
         code=markdown.code,
         version=version("sublang"),
     )
-    return f"---\n{to_yaml(head)}---\n\n{body}\n"
+    return f"---\n{to_yaml(head)}---\n\n{without_absolute_paths(body)}\n"
 
 
 def _note_of(task: Task) -> str:

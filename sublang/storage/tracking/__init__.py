@@ -4,6 +4,7 @@ Runs are addressed by id and never made active, so a caller's own open run is le
 their files hold, on every command. The outbox's thread skips what the store has already.
 """
 
+import json
 import logging
 import os
 import tempfile
@@ -20,6 +21,7 @@ from sublang.errors import SublangError, first_line
 from sublang.runtime import console
 from sublang.runtime.stopping import Stopped
 from sublang.storage.artifacts import digest, flatten
+from sublang.storage.privacy import without_absolute_paths
 from sublang.storage.tracking import lineage
 from sublang.storage.tracking.address import SQLITE, sqlite_file, without_secrets
 from sublang.storage.tracking.database import ensure_store, needs_creating
@@ -35,7 +37,7 @@ _KEY, _FOLDER, _PARTIAL = "sublang.key", "sublang.folder", "sublang.partial"
 
 
 def _short(value: Any) -> str:
-    text, marker = str(value), "... [cut; whole in settings.json]"
+    text, marker = without_absolute_paths(str(value)), "... [cut; whole in settings.json]"
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - len(marker)] + marker
 
 
@@ -151,7 +153,7 @@ class Run:
     def opened(self, name: str, settings: Mapping[str, Any]) -> Iterator["Run"]:
         """Open the run for the block, and end it as FINISHED, FAILED or KILLED."""
         self._settings = settings
-        self._tracker.outbox.put(partial(self._open, name[:_LONGEST_NAME]))
+        self._tracker.outbox.put(partial(self._open, without_absolute_paths(name)[:_LONGEST_NAME]))
         self._put(partial(self._send_params, settings))
         self._put(partial(self._send_settings_file, settings))
         status, self._is_open = "FAILED", True
@@ -194,7 +196,9 @@ class Run:
             if isinstance(value, Mapping):
                 self.log_numbers(value, f"{prefix}/{safe_name(name)}")
         numbers = {name: value for name, value in values.items() if type(value) in (int, float)}
-        self.log_metrics((f"{prefix}/{safe_name(name)}", value, 0) for name, value in numbers.items())
+        self.log_metrics(
+            (f"{prefix}/{safe_name(without_absolute_paths(name))}", value, 0) for name, value in numbers.items()
+        )
 
     def log_named(self, values: Mapping[str, float], prefix: str) -> None:
         """Send numbers under names that stay as close to the given ones as MLflow allows."""
@@ -236,7 +240,7 @@ class Run:
 
     def log_files(self, *paths: Path) -> None:
         for path in paths:
-            self._put(partial(self._send_file, path.name, path.read_bytes()))
+            self._put(partial(self._send_file, path.name, without_absolute_paths(path.read_text(encoding="utf-8"))))
 
     def _put(self, send: Callable[[], object]) -> None:
         def request() -> None:
@@ -278,7 +282,7 @@ class Run:
     def _send_params(self, settings: Mapping[str, Any]) -> None:
         """Log settings as parameters. Those cannot change, so one that differs on a resumed run becomes a tag."""
         client, make, before = self._tracker.client, self._tracker.entities.Param, self._stored.data
-        given = {_param_name(name): _short(value) for name, value in flatten(settings).items()}
+        given = {_param_name(without_absolute_paths(name)): _short(value) for name, value in flatten(settings).items()}
         new = [make(name, value) for name, value in given.items() if name not in before.params]
         for start in range(0, len(new), _PARAMS):
             client.log_batch(self._id, params=new[start : start + _PARAMS])
@@ -288,7 +292,8 @@ class Run:
                 client.set_tag(self._id, tag, value)
 
     def _send_settings_file(self, settings: Mapping[str, Any]) -> None:
-        self._tracker.client.log_dict(self._id, dict(settings), "settings.json")
+        content = json.dumps(settings, indent=2, ensure_ascii=False, default=str)
+        self._send_file("settings.json", without_absolute_paths(content))
 
     def _send_points(self) -> None:
         client = self._tracker.client
@@ -302,9 +307,9 @@ class Run:
     def _send_tag(self, name: str, value: str) -> None:
         self._tracker.client.set_tag(self._id, name, value)
 
-    def _send_file(self, name: str, content: bytes) -> None:
+    def _send_file(self, name: str, content: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, name).write_bytes(content)
+            Path(folder, name).write_text(content, encoding="utf-8")
             self._tracker.client.log_artifact(self._id, str(Path(folder, name)))
 
 

@@ -205,7 +205,7 @@ def test_without_a_dev_file_whole_documents_are_set_aside(tmp_path):
 
 def test_a_label_that_training_lacks_is_named(tmp_path):
     """A label that training lacks must be a named error, and not be given some other label's id."""
-    (tmp_path / "a.csv").write_text("text,label\n" + "one,affirmed\ntwo,reversed\n" * 9)
+    (tmp_path / "a.csv").write_text("text,label\n" + "".join(f"one {n},affirmed\ntwo {n},reversed\n" for n in range(9)))
     (tmp_path / "b.csv").write_text("text,label\nthree,Affirmed\n")
     files = {"kind": "classify", "train": "a.csv", "test": "b.csv"}
     with pytest.raises(SublangError, match=r'test example "0" has the label "Affirmed".*Did you mean "affirmed"'):
@@ -215,7 +215,7 @@ def test_a_label_that_training_lacks_is_named(tmp_path):
 
 
 def test_labels_that_look_like_one_are_pointed_out(tmp_path, capsys):
-    (tmp_path / "a.csv").write_text("text,label\n" + "one,dose\ntwo,Dose.\n" * 9)
+    (tmp_path / "a.csv").write_text("text,label\n" + "".join(f"one {n},dose\ntwo {n},Dose.\n" for n in range(9)))
     warn_about_data(
         "own", read_splits(load_benchmark(write_benchmark(tmp_path, kind="classify", train="a.csv", test="a.csv")))
     )

@@ -55,6 +55,20 @@ def test_words_are_cut_as_in_training(training):
     assert [word for word, *_ in layout.words("Acme Inc. paid 1,000 for IL-2 (new), or more.")] == list(words)
 
 
+def test_dates_do_not_outvote_numbers():
+    sentences = ["Paid 48,835 on May 3 , 2021", "On June 4 , 2020", "On June 5 , 2019"]
+    layout = Layout.of([Tagged("", words := tuple(text.split()), ("O",) * len(words)) for text in sentences])
+    assert [word for word, *_ in layout.words("1,250,000 on May 3,2021")] == [
+        "1,250,000",
+        "on",
+        "May",
+        "3",
+        ",",
+        "2021",
+    ]
+    assert [word for word, *_ in Layout(joins=["9,9"]).words("1,250")] == ["1,250"]  # as earlier models store it
+
+
 def test_a_model_of_paragraphs_gets_passages_of_their_length():
     layout = Layout.of([Labelled("", paragraph := "It is one. It is two. It is three.", ("a",))])
     text = f"A title\n\n{paragraph}\n\n{paragraph} {paragraph}"

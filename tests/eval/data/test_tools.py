@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from sublang.errors import SublangError
 from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.splits import read_splits
-from sublang.eval.kind import find_kind
 from tests.eval.data.exports import LABEL_WRITERS, LABELS, SPAN_WRITERS, entities_of, flat, prodigy, result, task
 
 label_sets = st.lists(st.lists(st.sampled_from(LABELS), unique=True, max_size=3), max_size=4)
@@ -118,10 +117,20 @@ def test_a_column_named_answer_may_be_the_label(saved):
     ]
 
 
-def test_doccano_texts_with_no_label_are_warned_of_or_left_out(saved):
+@pytest.mark.parametrize(("kind", "label"), [("classify", ["drug"]), ("ner", [[5, 12, "DRUG"]])])
+def test_doccano_rows_that_no_one_has_reached_are_not_negatives(saved, kind, label):
+    rows = [{"id": at, "text": TEXT, "label": label * (at < 12 and at != 3), "Comments": []} for at in range(30)]
+    with pytest.raises(SublangError, match=r"a.jsonl:13: this row and the 17 after it have no label"):
+        saved("a.jsonl", rows, kind)
+    assert [len(saved("a.jsonl", rows, kind, empty_rows=choice)) for choice in ("skip", "keep")] == [12, 30]
+    assert len(saved("a.jsonl", rows[:13], kind)) == 13
+
+
+def test_doccano_texts_with_no_class_must_be_explained(saved):
     rows = [LABEL_WRITERS["doccano.csv"](at, f"t{at}", labels) for at, labels in enumerate([["C#"], [], ["Go"]])]
-    (warning,) = find_kind("classify").warnings("train", saved("a.csv", rows, "classify"))
-    assert "1 examples have no label" in warning
+    with pytest.raises(SublangError, match="set multilabel: false"):
+        saved("a.csv", rows, "classify")
+    assert len(saved("a.csv", rows, "classify", multilabel=True)) == 3
     assert labelled(saved("a.csv", rows, "classify", multilabel=False)) == [("t0", "C#"), ("t2", "Go")]
 
 

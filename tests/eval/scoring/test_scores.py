@@ -11,6 +11,8 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from sublang.eval.data.tags import to_iob2
 from sublang.eval.kind import find_kind
+from sublang.eval.report.exports import inert
+from sublang.eval.scoring import floors
 from sublang.eval.scoring.metrics import Scoring, official_score, score
 from sublang.eval.scoring.significance import compare, holm, verdict
 from sublang.finetune.tasks.choice import Choice
@@ -120,6 +122,30 @@ def test_equal_systems_are_rarely_told_apart_and_a_wide_gap_is_found():
             found.append(verdict(result.difference, result.p))
     assert verdicts[0].count("cannot tell") >= 92
     assert verdicts[0.12].count("better") >= 90
+
+
+def test_three_documents_give_no_more_false_verdicts_than_many():
+    """Each model is good on some documents and poor on others, and neither is better."""
+    random, documents = np.random.default_rng(0), np.repeat(list("abc"), 100)
+
+    def model():
+        hits = random.random(300) < np.repeat(random.normal(0.7, 0.08, 3), 100)
+        return [np.c_[hits, np.ones((300, 2))][:, None]] * 3
+
+    assert np.mean([compare("accuracy", model(), model(), documents).p < 0.05 for _ in range(1500)]) < 0.06
+
+
+def test_the_floor_of_many_classes_is_fitted_one_class_at_a_time(monkeypatch):
+    texts = [f"class{number % 30} word{number}" for number in range(300)]
+    features, labels = floors.TfIdf.of(texts, texts[:30]), [str(number % 30) for number in range(300)]
+    monkeypatch.setattr(floors, "_MOST_WEIGHTS", 1000)
+    monkeypatch.delattr(floors.TfIdf, "fit")
+    assert features.predict(labels) == labels[:30]
+
+
+@pytest.mark.parametrize(("cell", "written"), [("-1", "-1"), ("+2.5e3", "+2.5e3"), ("-1+A1", "'-1+A1"), ("-", "'-")])
+def test_a_number_stays_one_in_a_table(cell, written):
+    assert inert(cell) == written
 
 
 def test_copies_of_an_item_within_a_document_add_no_confidence():
