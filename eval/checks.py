@@ -82,7 +82,7 @@ def check_data(kind: Kind, splits: BySplit, notes: Mapping[str, int]) -> DataChe
     """`notes` are the counts from reading."""
     counts = {name: Counter(label for each in own for label in each.classes) for name, own in splits.items()}
     training, *_ = counts.values()
-    texts = {name: list(map(_text_of, own)) for name, own in splits.items()}
+    texts = {name: [example.plain_texts for example in own] for name, own in splits.items()}
     answers: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for name, own in splits.items():
         for example, text in zip(own, texts[name], strict=True):
@@ -114,10 +114,6 @@ def label_separator(labels: Mapping[str, int]) -> str | None:
         if joined and sum(all(part and uses[part] > 1 for part in own) for own in joined) > len(joined) / 2:
             return mark
     return None
-
-
-def _text_of(example: Any) -> tuple[str, ...]:
-    return tuple(" ".join(text.lower().split()) for text in example.texts)
 
 
 def _some(names: Sequence[str]) -> str:

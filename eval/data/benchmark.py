@@ -23,7 +23,7 @@ from sublang.inputs import files
 from sublang.storage.artifacts import digest, fingerprint
 
 SHIPPED = Path(__file__).parents[1] / "benchmarks"
-_DESCRIPTIVE = {"format", "name", "domain", "suite", "caveat", "licence", "citation", "unseen_labels"}
+_DESCRIPTIVE = {"format", "name", "domain", "suite", "caveat", "licence", "citation", "unseen_labels", "repeated_text"}
 _OF_SOME_KINDS = ("positive", "no_label", "multilabel", "aligned")
 _PLACES = {"train", "dev", "test", "test_ids", "aligned", "download", "dataset"}
 _REVISED: dict[str, dict[str, str]] = {}  # by the hash of the settings and the data, so that each is read once
@@ -61,6 +61,9 @@ class Benchmark(Reading):
     no_label: bool = Field(False, description="Multi-label: score having no label as one more label, as LexGLUE does.")
     unseen_labels: Literal["refuse", "score"] = Field(
         "refuse", description="What becomes of a dev or test label that training lacks. `score` counts it as missed."
+    )
+    repeated_text: Literal["skip", "score"] | None = Field(
+        None, description="A test example whose text is in training. `null`: `skip`, except in a shipped benchmark."
     )
     domain: str = Field("", description="For `sublang list`, and the `domain` tag under `sublang evaluate`.")
     suite: str = Field("", description="A name that stands for all the shipped benchmarks that have it.")

@@ -17,6 +17,11 @@ class Example(ABC):
         """The texts that the model reads, without the labels."""
 
     @property
+    def plain_texts(self) -> tuple[str, ...]:
+        """Its texts, without differences of case and spacing."""
+        return tuple(" ".join(text.lower().split()) for text in self.texts)
+
+    @property
     def bodies(self) -> tuple[str, ...]:
         """Those of its texts that are cut from a document, as a context is and a question is not."""
         return self.texts[:1]

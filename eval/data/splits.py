@@ -25,6 +25,8 @@ from sublang.inputs import files
 from sublang.runtime import console
 from sublang.storage.artifacts import digest
 
+REPEATED = "test_examples_left_out_that_repeat_a_training_one"
+
 
 @dataclass(frozen=True)
 class Splits:
@@ -66,6 +68,8 @@ def read_splits(benchmark: Benchmark) -> Splits:
         found["train"], found["test"] = _listed_aside(found["train"], _locate(benchmark, benchmark.test_ids))
     if benchmark.is_cut:
         _cut(benchmark, found, notes)
+    if benchmark.repeated_text == "skip" or not (benchmark.repeated_text or benchmark.is_public):
+        revision |= _skip_repeated(benchmark.name, found, notes)
     scoring = scoring_of(benchmark, found["train"], list(chain(*found.values())))
     _check_labels(benchmark, found, notes)
     counts = dict(sorted((+notes).items()))
@@ -90,6 +94,21 @@ def _cut(benchmark: Benchmark, found: dict[str, list[Any]], notes: Counter[str])
             found[split] = (
                 aside if benchmark.is_public else unseen_part(benchmark.name, found["train"], aside, split, notes)
             )
+
+
+def _skip_repeated(name: str, found: dict[str, list[Any]], notes: Counter[str]) -> dict[str, str]:
+    """Leaves out the test examples whose text is in training. Returns what the benchmark's identity gains by that."""
+    trained = {example.plain_texts for example in found["train"]}
+    kept = [example for example in found["test"] if example.plain_texts not in trained]
+    if not kept:
+        raise SublangError(
+            f"{name}: every test example is in training too. Give other ones, or set repeated_text: score."
+        )
+    if len(kept) == len(found["test"]):
+        return {}
+    notes[REPEATED] += len(found["test"]) - len(kept)
+    found["test"] = kept
+    return {"repeated_text": "skip"}
 
 
 def unseen_part(name: str, train: Sequence[Any], aside: list[Any], split: str, notes: Counter[str]) -> list[Any]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from sublang.eval.data.splits import REPEATED
 from sublang.eval.scoring.outcomes import BenchmarkResult
 from sublang.eval.scoring.records import BlurbScore, ScoreRow
 
@@ -47,6 +48,8 @@ def departure(outcome: BenchmarkResult) -> str | None:
         return "it does not use BLURB's own train, dev and test splits"
     if any(len(examples) < outcome.full_sizes[name] for name, examples in splits.by_name.items()):
         return "only a sample of its examples was used"
+    if REPEATED in splits.notes:
+        return "BLURB scores the test examples that are in training too, which takes repeated_text: score"
     if benchmark.name == PICO and not _is_by_word(splits.test):
         return "BLURB scores each word, which takes kind: ner and every I- tag relabelled as B-"
     if benchmark.name in ("blurb_chemprot", "blurb_ddi") and all(each.classes for each in splits.test):

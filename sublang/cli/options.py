@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sublang.config.kinds import DEFAULT_KIND, KINDS
+from sublang.config.kinds import KINDS
 
 RUNS = Path("runs")
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:  # mypy cannot follow an enum whose members come from a table
 else:
     TaskKind = StrEnum("TaskKind", list(KINDS))
     FileKind = StrEnum("FileKind", ["corpus", *KINDS, "benchmark", "recipe"])
-DEFAULT_TASK_KIND = TaskKind(DEFAULT_KIND)
 
 RecipeName = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A shipped name (see `sublang list`) or a YAML file.")

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -11,7 +12,7 @@ from typing import Any
 
 from sublang.config.recipe import Finetune
 from sublang.errors import SublangError, suggest
-from sublang.eval.checks import check_data
+from sublang.eval.checks import check_data, label_separator
 from sublang.eval.data.benchmark import Benchmark
 from sublang.eval.data.splits import Splits, read_splits, warn_about_data
 from sublang.eval.kind import find_kind
@@ -42,6 +43,7 @@ def read_benchmarks(
     for benchmark in benchmarks:
         own = settings.of_benchmark(benchmark.name)
         found.append(splits := without_trained_on(benchmark.name, read_splits(benchmark), models, own))
+        _refuse_joined_labels(benchmark, splits)
         warn_about_data(benchmark.name, splits)
         for warning in check_data(find_kind(benchmark.kind), splits.by_name, splits.notes).warnings():
             console.warn(f"{benchmark.name}: {warning}")
@@ -51,6 +53,17 @@ def read_benchmarks(
             if own.self_training.teacher:
                 find_model(own.self_training.teacher).check_length(own.max_length or 0, "finetune.max_length")
     return found
+
+
+def _refuse_joined_labels(benchmark: Benchmark, splits: Splits) -> None:
+    undecided = benchmark.multilabel is None and not (benchmark.label_separator or benchmark.is_public)
+    if undecided and "multilabel" in find_kind(benchmark.kind).benchmark_keys:
+        mark = label_separator(Counter(label for example in splits.train for label in example.classes))
+        if mark:
+            raise SublangError(
+                f'{benchmark.name}: its labels seem to be joined by "{mark}". If so, set label_separator: "{mark}". '
+                "If each cell is one label, set multilabel: false."
+            )
 
 
 def finetune_and_score(

@@ -37,7 +37,7 @@ def test_no_name_licence_or_citation_becomes_markup(cli, workdir, bert):
     rows = [row | {"label": marked(row["label"])} for row in rows_of(20, 0)]
     files = {name: tiny.write_jsonl(workdir / f"{name}.jsonl", rows).name for name in ("train", "dev", "test")}
     about = {key: marked(f"benchmark's {key}") for key in ("name", "licence", "citation", "caveat")}
-    (workdir / "own.yaml").write_text(yaml.safe_dump({"kind": "classify", **about, **files}))
+    (workdir / "own.yaml").write_text(yaml.safe_dump({"kind": "classify", "repeated_text": "score", **about, **files}))
     source = {key: marked(f"source's {key}") for key in ("licence", "citation")}
     path = tiny.write_jsonl(workdir / "<img src=x>.jsonl", [{"text": each} for each in tiny.TEXTS])
     recipe = tiny.write_recipe(

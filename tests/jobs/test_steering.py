@@ -25,7 +25,7 @@ STEER = {"snapshots": 1, "mixes": [0.25], "probe_epochs": 1, "probe_examples": 8
 def recipe(workdir, bert):
     for name, rows in {"train": rows_of(32, 0), "dev": rows_of(20, 1), "test": rows_of(20, 2)}.items():
         tiny.write_jsonl(workdir / f"{name}.jsonl", rows)
-    for name, test in {"own": "test", "other": "train"}.items():
+    for name, test in {"own": "test", "other": "dev"}.items():
         keys = {"name": name, "kind": "classify", "train": "train.jsonl", "dev": "dev.jsonl", "test": f"{test}.jsonl"}
         (workdir / f"{name}.yaml").write_text(yaml.safe_dump(keys))
     training = {"steps": 2, "batch_tokens": 64, "diagnostic_tokens": 0}

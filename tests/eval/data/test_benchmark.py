@@ -103,7 +103,7 @@ def test_every_domain_has_each_kind_and_suites_expand():
 def with_own_rows(folder, name, content):
     """Reads a shipped benchmark with `content` in place of each of its files."""
     (folder / "rows.tsv").write_text(content)
-    settings = yaml.safe_load((SHIPPED / f"{name}.yaml").read_text()) | {"download": None}
+    settings = yaml.safe_load((SHIPPED / f"{name}.yaml").read_text()) | {"download": None, "repeated_text": "score"}
     files = dict.fromkeys(("train", "dev", "test"), "rows.tsv")
     return read_splits(load_benchmark(write_benchmark(folder, **settings | files)))
 

@@ -37,7 +37,9 @@ QUOTED = {"start": 3, "end": 10, "label": "X", "text": "heparin"}
 )
 def test_the_examples_are_in_a_benchmarks_identity_only_if_they_changed(saved, name, kind, content, revised):
     saved.write(name, content)
-    path = saved.write("a.yaml", f"name: a\nkind: {kind}\ntrain: {name}\ndev: {name}\ntest: {name}\n")
+    path = saved.write(
+        "a.yaml", f"name: a\nkind: {kind}\ntrain: {name}\ndev: {name}\ntest: {name}\nrepeated_text: score\n"
+    )
     identity = (loaded := benchmark.load_benchmark(str(path))).identity()
     assert identity.keys() == {"kind", "metric", "data", *["examples"] * revised}
     if kind == "qa":

@@ -170,3 +170,14 @@ def test_texts_from_one_long_form_can_still_be_split(tmp_path):
     (form,) = tiny.made_up_texts(1, 60)
     splits = read(tmp_path, [{"text": f"{form} case {at}", "label": "ab"[at % 2]} for at in range(60)])
     assert 5 < len(splits.test) < 20
+
+
+def test_a_given_test_file_is_scored_without_what_training_has(tmp_path):
+    rows = [{"text": text, "label": "a"} for text in tiny.made_up_texts(30, 8)]
+    tiny.write_jsonl(tmp_path / "dev.jsonl", rows[25:])
+    tiny.write_jsonl(tmp_path / "test.jsonl", [row | {"text": row["text"].upper()} for row in rows[17:25]])
+    given = {"test_share": None, "test": "test.jsonl", "dev": "dev.jsonl"}
+    skipped, scored = read(tmp_path, rows[:20], **given), read(tmp_path, rows[:20], **given, repeated_text="score")
+    assert (len(skipped.test), len(scored.test)) == (5, 8) and skipped.revision != scored.revision
+    with pytest.raises(SublangError, match="every test example is in training"):
+        read(tmp_path, rows[:25], **given)
