@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from sublang.config.finetuning import AVERAGED_FROM
 from sublang.config.recipe import Finetune
 from sublang.encoder.batch import on_device
 from sublang.encoder.device import pick_device, pick_precision
@@ -97,7 +98,7 @@ class Training:
 
 def averaged_epochs(settings: Finetune, epochs: int) -> int:
     """Among many short epochs, dev picks one at a high rate, whose weights are noisy. Few long ones differ too much."""
-    return settings.average_epochs or (3 if epochs >= 10 else 1)
+    return settings.average_epochs or (3 if epochs >= AVERAGED_FROM else 1)
 
 
 def layer_factors(model: Any, decay: float) -> dict[str, float]:

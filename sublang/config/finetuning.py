@@ -32,6 +32,8 @@ _OF_THE_WHOLE = (
 # One pool of workers serves all benchmarks, and one verdict covers them.
 _SHARED = ("by_benchmark", "per_device", "precision", "max_seeds", "margin")
 
+AVERAGED_FROM = 10  # epochs, unless `average_epochs` says otherwise
+
 Path = Annotated[str, Field(min_length=1)]
 
 
@@ -166,8 +168,12 @@ class Finetune(Section):
         """Returns the settings for a key: those of `model_dump`, without the ones that change no result."""
         idle = {key for key, old in (FIRST_RELEASE | _UNSET).items() if getattr(self, key) == old}
         settings = self.model_dump(exclude={"per_device", *idle}, **options)
-        # A key leaves null out, as it does the idle 1, and the two train differently.
-        return settings | {"average_epochs": "auto"} if self.average_epochs is None else settings
+        # A key leaves null out, as it does the idle 1, and from ten epochs on the two train differently.
+        phases = [self.epochs or AVERAGED_FROM]
+        if self.self_training:
+            phases += [self.self_training.epochs or 0, self.self_training.gold_epochs]
+        may_average = max(phases) >= AVERAGED_FROM
+        return settings | {"average_epochs": "auto"} if self.average_epochs is None and may_average else settings
 
     def for_one_fine_tune(self) -> dict[str, Any]:
         """Returns those settings of `for_keys` that decide a single fine-tune's result."""

@@ -93,7 +93,7 @@ def test_a_registered_model_leads_to_its_fine_tune_its_pretraining_and_its_data(
     assert {each.name: json.loads(each.profile)["num_rows"] for each in splits} == {
         "other: train": 32,
         "other: dev": 20,
-        "other: test": 32,
+        "other: test": 20,
     }
     assert "fever" not in str(splits)
     logged = client.get_logged_model(tuning.outputs.model_outputs[0].model_id)

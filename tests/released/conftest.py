@@ -15,7 +15,7 @@ import pytest
 from tests import tiny
 from tests.released.program import WIDE
 
-RELEASES = ["4e2eb85"]
+RELEASES = ["4e2eb85", "15d1faf"]
 HERE = Path(__file__).parent
 
 

@@ -30,6 +30,16 @@ def assert_holds(now, before, place=""):
         assert now == (pytest.approx(before, rel=1e-4, abs=1e-5) if isinstance(before, float) else before), place
 
 
+def without_intervals(results):
+    """Scored again, a difference's interval widens by the correction for few documents."""
+    if isinstance(results, list):
+        return list(map(without_intervals, results))
+    if not isinstance(results, dict):
+        return results
+    changed = ("low", "high", "p", "to_tell") if "difference" in results else ()
+    return {key: without_intervals(value) for key, value in results.items() if key not in changed}
+
+
 def files_of(*folders):
     return {path: path.stat().st_mtime_ns for folder in folders for path in folder.rglob("*") if path.is_file()}
 
@@ -63,9 +73,7 @@ def test_a_finished_run_trains_nothing_again_and_keeps_its_scores_and_its_mlflow
     assert files_of(*kept) == files
     after = json.loads((stored / "adapted/results.json").read_text())
     del before["run"]["fingerprints"]["corpus"]
-    for comparison in before["comparisons"]:  # the interval has widened, by the correction for few documents
-        del comparison["low"], comparison["high"], comparison["p"]
-    assert_holds(after, before)
+    assert_holds(after, without_intervals(before))
     assert mlflow.MlflowClient(uri).get_run(parent.info.run_id).data.metrics == parent.data.metrics
 
 
@@ -98,7 +106,7 @@ def test_the_python_jobs_take_the_releases_arguments(release, stored, tmp_path):
     tuned = sublang.fine_tune("adapted/model", "demo/ner.yaml", out="ner", settings={"finetune.epochs": 2})
     assert tuned.model.resolve() == stored / "ner/model"
     ran = sublang.run("tiny.yaml", out="adapted", corpus=(), settings={"finetune.seeds": 2}, ranks=1)
-    assert_holds(ran.scores, release.outputs["scores"])
+    assert_holds(ran.scores, without_intervals(release.outputs["scores"]))
     assert sublang.export("ner", "huggingface", out=tmp_path / "exported", int8=False, name="tagger").difference < 1e-4
     assert "ner" in (tmp_path / "exported/README.md").read_text()
     recipe = sublang.init(tiny.DEMO / "corpus.jsonl", out=tmp_path / "own.yaml", model=ran.model, settings=None)
