@@ -69,7 +69,7 @@ def read_splits(benchmark: Benchmark) -> Splits:
     if benchmark.is_cut:
         _cut(benchmark, found, notes)
     if benchmark.repeated_text == "skip" or not (benchmark.repeated_text or benchmark.is_public):
-        revision |= _skip_repeated(benchmark.name, found, notes)
+        revision |= _skip_repeated(benchmark, found, notes)
     scoring = scoring_of(benchmark, found["train"], list(chain(*found.values())))
     _check_labels(benchmark, found, notes)
     counts = dict(sorted((+notes).items()))
@@ -96,13 +96,14 @@ def _cut(benchmark: Benchmark, found: dict[str, list[Any]], notes: Counter[str])
             )
 
 
-def _skip_repeated(name: str, found: dict[str, list[Any]], notes: Counter[str]) -> dict[str, str]:
+def _skip_repeated(benchmark: Benchmark, found: dict[str, list[Any]], notes: Counter[str]) -> dict[str, str]:
     """Leaves out the test examples whose text is in training. Returns what the benchmark's identity gains by that."""
-    trained = {example.plain_texts for example in found["train"]}
+    training_file = found["train"] if benchmark.dev else [*found["train"], *found["dev"]]
+    trained = {example.plain_texts for example in training_file}
     kept = [example for example in found["test"] if example.plain_texts not in trained]
     if not kept:
         raise SublangError(
-            f"{name}: every test example is in training too. Give other ones, or set repeated_text: score."
+            f"{benchmark.name}: every test example is in training too. Give other ones, or set repeated_text: score."
         )
     if len(kept) == len(found["test"]):
         return {}

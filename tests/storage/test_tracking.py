@@ -41,7 +41,9 @@ def test_awkward_labels_get_metrics_of_their_own(cli, workdir, uri, bert):
         workdir / "rows.jsonl",
         [{"text": text, "label": labels[n % 5]} for n, text in enumerate(tiny.made_up_texts(20, 5))],
     )
-    (workdir / "own.yaml").write_text("{name: 'my task (v2)', kind: classify, train: rows.jsonl, test: rows.jsonl}")
+    (workdir / "own.yaml").write_text(
+        "{name: 'my task (v2)', kind: classify, train: rows.jsonl, test: rows.jsonl, repeated_text: score}"
+    )
     said = cli(
         "run", tiny.write_recipe(workdir, bert, benchmarks=["own.yaml"]), "--out", "run", "--set", "finetune.seeds=1"
     )

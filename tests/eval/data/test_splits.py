@@ -181,3 +181,5 @@ def test_a_given_test_file_is_scored_without_what_training_has(tmp_path):
     assert (len(skipped.test), len(scored.test)) == (5, 8) and skipped.revision != scored.revision
     with pytest.raises(SublangError, match="every test example is in training"):
         read(tmp_path, rows[:25], **given)
+    with pytest.raises(SublangError, match="every test example is in training"):
+        read(tmp_path, rows, test_share=None, test="rows.jsonl")  # though some were set aside as dev
