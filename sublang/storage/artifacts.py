@@ -72,10 +72,9 @@ def remove_folder(folder: Path, kept: Path | None = None) -> None:
     _remove_hidden(folder, kept)
 
 
-def replace_folder(new: Path, folder: Path, published: bool = True) -> None:
-    """Put `new` in the place of `folder`, which is never missing or partial meanwhile."""
-    if published:
-        carry_over(folder, new)
+def replace_folder(new: Path, folder: Path) -> None:
+    """Put `new` in the place of `folder`, which is never missing or partial meanwhile. A user's files stay."""
+    carry_over(folder, new)
     swap_in(new, folder, _hidden(folder, uuid.uuid4().hex[:_KEY_LENGTH]))
     _remove_hidden(folder)
 
@@ -201,7 +200,11 @@ class Stage:
         yield partial, summary
         flush_folder(partial)
         self.write_stamp(partial, summary, versions)
-        replace_folder(partial, self.folder, self.published)
+        if self.published:
+            replace_folder(partial, self.folder)
+        else:
+            remove_folder(self.folder, kept=partial)  # now, because nothing returns for it once the stage is finished
+            partial.rename(self.folder)
         self.tidy()
 
     def _has_stamped(self, folder: Path) -> bool:
