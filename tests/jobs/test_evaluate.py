@@ -33,7 +33,7 @@ def own(workdir):
     rows = [{"id": f"mrn{n}", "text": f"<b>xqprivate</b> {n}", "label": AWKWARD[n % 2]} for n in range(30)]
     tiny.write_jsonl(workdir / "rows.jsonl", rows)
     keys = {"name": AWKWARD[1], "kind": "classify", "train": "rows.jsonl", "test": "rows.jsonl", "caveat": AWKWARD[0]}
-    (workdir / "own.yaml").write_text(yaml.safe_dump(keys))
+    (workdir / "own.yaml").write_text(yaml.safe_dump(keys | {"repeated_text": "score"}))
     return "own.yaml"
 
 
