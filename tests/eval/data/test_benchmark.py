@@ -217,7 +217,10 @@ def test_a_label_that_training_lacks_is_named(tmp_path):
 def test_labels_that_look_like_one_are_pointed_out(tmp_path, capsys):
     (tmp_path / "a.csv").write_text("text,label\n" + "".join(f"one {n},dose\ntwo {n},Dose.\n" for n in range(9)))
     warn_about_data(
-        "own", read_splits(load_benchmark(write_benchmark(tmp_path, kind="classify", train="a.csv", test_share=0.2)))
+        "own",
+        read_splits(
+            load_benchmark(write_benchmark(tmp_path, kind="classify", train="a.csv", test=None, test_share=0.2))
+        ),
     )
     assert '"Dose." and "dose" are two labels' in capsys.readouterr().err
 
