@@ -14,7 +14,7 @@ from sublang.pretrain.start import load_start
 def export_model(weights: dict[str, torch.Tensor], job: Job, folder: Path) -> Objective:
     """Save `weights` through a newly loaded model, since ZeRO and training alter the tied weights and config."""
     settings = job.settings.model_copy(update={"dropout": None, "activation_checkpointing": False})
-    start = load_start(job.base, job.generator, Vocabulary.load(job.tokenizer), settings)
+    start = load_start(job.base, job.generator, Vocabulary.load(job.tokenizer), settings, job.teacher)
     for name, parameter in start.objective.named_parameters():
         parameter.data = weights[name]
     for place, model in start.objective.models.items():

@@ -31,7 +31,7 @@ def train_new_weights(start: Start, feed: Feed, settings: Pretrain, seed: int, c
     objective, new_rows, steps = start.objective, start.new_rows, head_steps(settings)
     *_, model = objective.models.values()
     old = set(map(id, objective.parameters())) - set(map(id, start.new))
-    bias = model.get_output_embeddings().bias
+    bias = getattr(model.get_output_embeddings(), "bias", None)
     if bias is not None and id(bias) not in old:
         # The corpus's token frequencies are the first thing a head learns; it may as well start with them.
         picked = np.unique(np.linspace(0, len(feed.train) - 1, _COUNTED_SEQUENCES).astype(int))

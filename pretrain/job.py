@@ -9,7 +9,7 @@ import torch
 
 from sublang.config.recipe import Corpus, Pretrain
 from sublang.domains.tokenizer.vocabulary import Vocabulary
-from sublang.encoder.device import device_name, pick_precision
+from sublang.encoder.device import autocast, device_name, pick_precision
 from sublang.encoder.forward import Encoder
 from sublang.pretrain.data.feed import Feed
 from sublang.pretrain.diagnostics.measurements import DIAGNOSTICS_FORMAT, diagnose
@@ -20,6 +20,7 @@ from sublang.pretrain.engine.zero import Engine
 from sublang.pretrain.head import head_steps, train_new_weights
 from sublang.pretrain.log import Log, Mirror
 from sublang.pretrain.loop import train
+from sublang.pretrain.objectives.distil import FITTED_TOKENS, Distillation
 from sublang.pretrain.snapshots import raw_path, save_raw
 from sublang.pretrain.start import freeze_lower_layers, load_start
 from sublang.runtime import console
@@ -40,6 +41,7 @@ class Job:
     seed: int
     generator: ModelFiles | None = None
     snapshots: Sequence[int] = ()  # the steps after which the weights are kept
+    teacher: ModelFiles | None = None
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,10 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
     resuming = checkpoints.latest()
 
     torch.manual_seed(job.seed)
-    start = load_start(job.base, job.generator, vocabulary, job.settings)
+    start = load_start(job.base, job.generator, vocabulary, job.settings, job.teacher)
     objective, has_new_weights = start.objective, bool(start.new or start.new_rows.any())
     settings = with_micro_batch(objective, job.settings, world)
-    feed = Feed(job.store, vocabulary, job.corpus, settings, job.seed, world, type(objective))
+    feed = Feed(job.store, vocabulary, job.corpus, settings, job.seed, world, objective)
     parameters = objective.models[""].num_parameters()
     fast = any(each.fast for each in objective.modules() if isinstance(each, Encoder))
     precision = pick_precision(settings.precision, world.device, "pretrain.precision")
@@ -67,6 +69,9 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
     console.note(f"pretrain: on {device_name(world.device)} in {precision}, {ranks}, ZeRO stage {settings.zero_stage}")
     if not fast:
         console.note(f"pretrain: {job.base.config['model_type']} has no fast path here, so it takes the stock forward")
+    if isinstance(objective, Distillation):
+        with autocast(world.device, precision):
+            objective.to(world.device).fit_projection(feed.training_sample(FITTED_TOKENS))
     if not resuming:
         if start.new and head_steps(settings):
             head = "RTD" if settings.objective == "rtd" else {"mlm": "MLM"}.get(objective.head, "language-model")
@@ -76,7 +81,7 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
             )
         if has_new_weights:
             train_new_weights(start, feed, settings, job.seed, Checkpoints(job.folder / HEAD_CHECKPOINTS, world, 1))
-        if world.is_main and settings.diagnostic_tokens:
+        if world.is_main and settings.diagnostic_tokens and objective.predicts_tokens:
             write_json(job.folder / FIRST_DIAGNOSTICS, {"format": DIAGNOSTICS_FORMAT, **diagnose(objective, feed)})
 
     freeze_lower_layers(objective, settings)
@@ -114,14 +119,16 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
         "mix": feed.mix,
         "epochs": settings.steps * settings.batch_tokens / int(feed.train.lengths.sum()),
     }
+    if job.teacher:
+        facts["teacher"] = job.teacher.name
     return Trained(weights, facts, feed)
 
 
 def step_flops(job: Job, world: World) -> float:
     """Estimate a step's FLOPs from batches across the run. 0 for an architecture that cannot be counted."""
     vocabulary, steps = Vocabulary.load(job.tokenizer), job.settings.steps
-    objective = load_start(job.base, job.generator, vocabulary, job.settings).objective
-    feed = Feed(job.store, vocabulary, job.corpus, job.settings, job.seed, world, type(objective))
+    objective = load_start(job.base, job.generator, vocabulary, job.settings, job.teacher).objective
+    feed = Feed(job.store, vocabulary, job.corpus, job.settings, job.seed, world, objective)
     sample = [feed.step(1 + steps * (2 * at + 1) // 64) for at in range(32)]
     flops = sum(objective.flops(micro) for step in sample for micro in step.micro_batches)
     return flops / sum(step.tokens for step in sample) * job.settings.batch_tokens

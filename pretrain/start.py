@@ -12,8 +12,10 @@ from sublang.encoder.load import Head, Loaded, depths_of, load_config, load_mode
 from sublang.errors import SublangError
 from sublang.pretrain.embeddings import adopt_vocabulary
 from sublang.pretrain.objectives import OBJECTIVES, check_pairing
+from sublang.pretrain.objectives.distil import Distillation, MaskedDistillation
 from sublang.pretrain.objectives.objective import Objective
 from sublang.pretrain.objectives.rtd import ReplacedTokenDetection
+from sublang.pretrain.objectives.teacher import Teacher
 from sublang.storage.models import ModelFiles
 
 
@@ -48,7 +50,28 @@ def check_start(config: Any, base: ModelFiles, generator: ModelFiles | None, set
         generator.check_length(settings.max_length, "pretrain.max_length")
 
 
-def load_start(base: ModelFiles, generator: ModelFiles | None, vocabulary: Vocabulary, settings: Pretrain) -> Start:
+def check_teacher(teacher: ModelFiles, settings: Pretrain) -> None:
+    config = load_config(teacher)
+    if not Distillation.can_train(config):
+        raise SublangError(
+            f"pretrain.teacher: {teacher.name} is a {config.model_type} model, and no encoder. "
+            "Give one such as BERT, RoBERTa or ModernBERT."
+        )
+    if teacher.max_length is not None and teacher.max_length < settings.max_length:
+        raise SublangError(
+            f"pretrain.teacher: {teacher.name} reads {teacher.max_length} tokens at most, and pretrain.max_length is "
+            f"{settings.max_length}. Lower that, or give another teacher."
+        )
+    Vocabulary.load(teacher.folder)
+
+
+def load_start(
+    base: ModelFiles,
+    generator: ModelFiles | None,
+    vocabulary: Vocabulary,
+    settings: Pretrain,
+    teacher: ModelFiles | None = None,
+) -> Start:
     """Load the objective's models, and fit them to `vocabulary`. New weights use torch's global generator."""
     original, kind, recompute = (
         Vocabulary.load(base.folder),
@@ -59,6 +82,14 @@ def load_start(base: ModelFiles, generator: ModelFiles | None, vocabulary: Vocab
     def fitted(files: ModelFiles, head: Head, **options: Any) -> tuple[Loaded, torch.Tensor]:
         loaded = load_model(files, head, original.size, dropout=settings.dropout, **options)
         return loaded, adopt_vocabulary(loaded.model, original, vocabulary)
+
+    if teacher:
+        frozen = Teacher(teacher, vocabulary.single, settings.precision)
+        loaded, new_rows = fitted(base, "mlm")
+        if not _new_in(loaded) and vocabulary.mask_id is not None:
+            return Start(MaskedDistillation(loaded.model, frozen, recompute), [], new_rows, loaded.unused)
+        loaded, new_rows = fitted(base, "embedding")
+        return Start(Distillation(loaded.model, frozen, recompute), [], new_rows, frozenset())
 
     if kind is not ReplacedTokenDetection:
         loaded, new_rows = fitted(base, kind.head)
@@ -80,6 +111,8 @@ def load_start(base: ModelFiles, generator: ModelFiles | None, vocabulary: Vocab
 def freeze_lower_layers(objective: Objective, settings: Pretrain) -> None:
     """With the embeddings frozen too, the backward pass ends at the lowest layer that learns."""
     model = objective.models[""]
+    if isinstance(objective, Distillation) and (pooler := getattr(model, "pooler", None)):
+        pooler.requires_grad_(False)  # it has no gradient, and under ZeRO it would still decay
     for name, depth in depths_of(model).items() if settings.frozen_layers else ():
         model.get_parameter(name).requires_grad_(depth > (settings.frozen_layers or 0))
 

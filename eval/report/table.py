@@ -55,6 +55,16 @@ def interval_table(results: RunResults) -> Table:
     return Table(["benchmark", "model", "score", "95% interval", "against the floor"], rows)
 
 
+def encoder_table(results: RunResults) -> Table:
+    """A student and its teacher: what each costs to run, and its mean score over the benchmarks."""
+    rows = []
+    for name, encoder in results.encoders.items():
+        means = [row.mean for row in results.results if row.model == name]
+        score = f"{fmean(means):.1f}" if means else "n/a"
+        rows.append([name, score, f"{encoder.parameters:,}", f"{encoder.tokens_per_second:,.0f}", encoder.measured_on])
+    return Table(["encoder", "mean score", "parameters", "tokens a second", "timed on"], rows)
+
+
 def interval_of(row: ScoreRow) -> str:
     return "n/a" if row.low is None else f"{row.low:.1f} to {row.high:.1f}"
 

@@ -17,7 +17,13 @@ from sublang.eval.scoring.records import RunResults
 
 def print_results(results: RunResults, folder: Path, file: TextIO | None = None) -> None:
     """Print the tables, the sentences under them, and last the answer and the next steps for the run in `folder`."""
-    for make in (parts.main_table, parts.overall_table, parts.interval_table, parts.contrast_table):
+    for make in (
+        parts.main_table,
+        parts.overall_table,
+        parts.interval_table,
+        parts.encoder_table,
+        parts.contrast_table,
+    ):
         if (table := make(results)).rows:
             print_table(table.columns, table.rows, file)
     for say in (parts.headlines, parts.overall_lines, parts.blurb_lines, parts.choices, parts.warnings, parts.remarks):

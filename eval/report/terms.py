@@ -18,6 +18,7 @@ TERMS = {
     "dev": "Labelled examples that are not trained on. Every choice of epoch, seed and model is made on them.",
     "dictionary": "The floor that marks every entity of the training data wherever it occurs.",
     "discriminator": "In replaced-token detection, the encoder, which tells replaced tokens from original ones.",
+    "distil": "Pretraining in which the encoder learns to predict the hidden states of a larger one, its teacher.",
     "encoder": "A model that turns text into vectors, such as BERT.",
     "entit": "A run of words that names something, such as a disease, together with its type.",
     "epoch": "One pass over the training data.",
@@ -36,6 +37,7 @@ TERMS = {
     "hidden state": "An encoder's vector for one token.",
     "interval": "The range that holds the true value 95 times in 100, over seeds and test examples.",
     "IOB2": "Tags that mark each word as the beginning of an entity, inside one, or outside any.",
+    "large base": "The model that was pretrained first, into large adapted, which then taught adapted.",
     "learning rate": "The size of the steps by which training changes the weights.",
     "loss": "The error that training lowers. Lower is better.",
     "macro": "Averaged over the labels, so that a rare one counts as much as a common one.",
@@ -65,7 +67,7 @@ TERMS = {
     "step": "In training, one update of the weights.",
     "student": "The model that self-training makes.",
     "target": "A token that pretraining asks the model to predict.",
-    "teacher": "A fine-tuned model that labels text for a student.",
+    "teacher": "A model that another learns from: in self-training, a fine-tuned one that labels text.",
     "test": "Labelled examples that are only scored, and used for no choice.",
     "TF-IDF": "The floor that weighs words by how rare they are, and fits a linear model to them.",
     "token": "A word or a piece of one, as the model reads it.",
@@ -75,6 +77,7 @@ TERMS = {
 }
 _SHOWN_AS = {
     "entit": "entity",
+    "distil": "distillation",
     "fine-tun": "fine-tuning",
     "pretrain": "pretraining",
     "self-train": "self-training",

@@ -11,6 +11,7 @@ from sublang.errors import SublangError
 from sublang.eval.scoring.record import Number, Record
 from sublang.eval.scoring.summaries import (
     CorpusSummary,
+    EncoderSummary,
     PhaseSummary,
     PretrainSummary,
     Steering,
@@ -240,6 +241,7 @@ class RunResults(Record):
     tokenizer: TokenizerSummary | None = None
     pretrain: PretrainSummary | None = None
     earlier: list[PhaseSummary] = []  # the phases before the last
+    encoders: dict[str, EncoderSummary] = {}  # by row, if a student is scored beside its teacher
     steering: Steering | None = None
     sweep: SweepSummary | None = None
 

@@ -71,6 +71,7 @@ class Diagnostics(Record):
 
 class PretrainSummary(Record):
     objective: str = "mlm"
+    teacher: str | None = None
     parameters: int
     precision: str
     device: str
@@ -90,6 +91,14 @@ class PretrainSummary(Record):
     heldout_loss_per_byte_after: Number
     diagnostics: Diagnostics = Diagnostics()
     warnings: list[str] = []
+
+
+class EncoderSummary(Record):
+    name: str
+    folder: str | None = None  # within the run folder, if this run pretrained it
+    parameters: int
+    tokens_per_second: Number  # that it reads, without gradients
+    measured_on: str
 
 
 class Candidate(Record):

@@ -1,9 +1,9 @@
 """From the token store to this rank's micro-batches, for training and for the held-out loss."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from sublang.runtime import console
 
 # However a run masks, held-out text is masked by token at this rate, so that runs of one objective can be compared.
 HELDOUT_MASK_RATE = 0.15
+_SAMPLE_PASS_TOKENS = 1024
 Seed = tuple[int, int, int, int]
 
 
@@ -44,9 +45,9 @@ class Feed:
         settings: Pretrain,
         seed: int,
         world: World,
-        kind: type[Objective] | None = None,
+        objective: Objective | None = None,
     ) -> None:
-        """`kind` is the objective's class, where the model's family decides it."""
+        """Without `objective`, text is corrupted as the objective's name alone says."""
         self._split, heldout = (open_split(store, name) for name in SPLITS)
         self.train, self._heldout = (
             Sequences(each, vocabulary.single, settings.max_length) for each in (self._split, heldout)
@@ -56,7 +57,9 @@ class Feed:
         self._sources = len(corpus.sources)
         own = heldout.sources < self._sources
         self.tokens_per_byte = float(np.diff(heldout.offsets)[own].sum() / max(heldout.text_bytes[own].sum(), 1))
-        self._corrupt, unit = (kind or OBJECTIVES[settings.objective]).corrupt, settings.mask_unit
+        self._corrupt = (objective or OBJECTIVES[settings.objective]).corrupt
+        self._teacher = objective.teacher if objective else None
+        unit = settings.mask_unit
         words, terms = self.words if unit != "token" else None, self.terms if unit == "term" else None
         if terms is not None and not terms.all:
             console.warn("pretrain.mask_unit: no term was found, so whole words are masked. Give pretrain.terms.")
@@ -126,6 +129,15 @@ class Feed:
             )
         return micro_batches
 
+    def training_sample(self, tokens: int) -> Iterator[MicroBatch]:
+        """Yield about this many unmasked tokens from across the training text, the same on every rank."""
+        count = min(math.ceil(tokens / self.train.lengths.mean()), len(self.train))
+        chosen = np.linspace(0, len(self.train) - 1, count).astype(int)
+        passes = math.ceil(self.train.lengths[chosen].sum() / _SAMPLE_PASS_TOKENS)
+        for part in np.array_split(chosen, min(passes, count)):
+            rows = [self.train[index] for index in part]
+            yield self._collate(self.train, part, [Masked(ids, np.arange(len(ids)), ids) for ids in rows])
+
     def heldout_text(self, tokens: int, general: bool = False) -> list[np.ndarray]:
         """Unmasked held-out sequences, the same on every rank."""
         return [self._heldout[index] for index in self._sample(tokens, general)]
@@ -146,10 +158,17 @@ class Feed:
         self, sequences: Sequences, chosen: np.ndarray, seeds: list[Seed], masker: Masker, passes: int
     ) -> list[MicroBatch]:
         return [
-            collate(
+            self._collate(
+                sequences,
+                chosen[places],
                 [self._corrupt(masker, sequences[chosen[at]], np.random.default_rng(seeds[at])) for at in places],
-                self.filler,
-                self.world.device,
             )
             for places in split_batch(sequences.lengths[chosen], self.world.rank, self.world.size, passes)
         ]
+
+    def _collate(self, sequences: Sequences, chosen: np.ndarray, rows: list[Masked]) -> MicroBatch:
+        micro = collate(rows, self.filler, self.world.device)
+        if not (self._teacher and rows):
+            return micro
+        passages = [sequences.passage(index) for index in chosen]
+        return replace(micro, teacher_input=self._teacher.read(passages, self.world.device))

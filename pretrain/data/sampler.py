@@ -7,6 +7,7 @@ Sources that are mixed by weight each have such a stream, and a stretch of it in
 
 import numpy as np
 
+from sublang.domains.passages import Passage
 from sublang.domains.store import Split
 from sublang.domains.tokenizer.vocabulary import Frame
 
@@ -19,6 +20,7 @@ class Sequences:
 
     def __init__(self, split: Split, frame: Frame, max_length: int) -> None:
         self._tokens, self._frame = split.tokens, frame
+        self._text = split.text
         self._bounds, self.sources = split.cut(max_length - frame.size)
         self.lengths: np.ndarray = np.diff(self._bounds) + frame.size
 
@@ -27,6 +29,10 @@ class Sequences:
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self._frame.ids(self._tokens[self._bounds[index] : self._bounds[index + 1]])
+
+    def passage(self, index: int) -> Passage:
+        assert self._text
+        return self._text.passage(self._bounds[index], self._bounds[index + 1])
 
 
 class Sampler:

@@ -26,6 +26,7 @@ class Footprint:
     token_bytes: float  # of activations, for each token of a micro-batch
     device: str
     half: bool = False  # in mixed precision, a pass holds a 16-bit copy of the weights
+    teacher_bytes: int = 0  # every rank has all its weights
 
     def fixed_bytes(self, settings: Pretrain, ranks: int) -> float:
         """The bytes of weights, gradients and optimizer state on one rank's device."""
@@ -34,7 +35,7 @@ class Footprint:
         gradients = 4 if stage < 2 else 0 if offload != "none" else 4 / ranks
         # Adam's two moments, and where ZeRO keeps one, a copy of the weights for it to update.
         optimizer = 0 if offload != "none" else 8 if stage == 0 or (ranks == 1 and stage < 3) else 12 / ranks
-        return self.parameters * (weights + gradients + optimizer + 2 * self.half)
+        return self.parameters * (weights + gradients + optimizer + 2 * self.half) + self.teacher_bytes
 
     def tokens_within(self, capacity: float, settings: Pretrain, ranks: int) -> int:
         """The largest micro-batch that fits `capacity` bytes: a power of two, and at least one sequence."""
@@ -70,11 +71,13 @@ def measure(objective: Objective, settings: Pretrain, device: torch.device) -> F
         kept += (kept_bytes() - kept) / max(encoders[0].model.config.num_hidden_layers - 1, 1)
         for encoder in encoders:
             encoder.recompute = True
-    if any(isinstance(module, Encoder) and not module.fast for module in objective.modules()):
+    is_stock = any(isinstance(module, Encoder) and not module.fast for module in objective.modules())
+    if is_stock and objective.predicts_tokens:
         # The stock forward makes logits at every position. None is saved, but all are held at once.
         kept += 4 * objective.models[""].config.vocab_size * settings.max_length
     parameters = sum(each.numel() for each in objective.parameters())
-    return Footprint(parameters, kept / settings.max_length, device.type, precision in ("bf16", "fp16"))
+    teacher_bytes = objective.teacher.weight_bytes if objective.teacher else 0
+    return Footprint(parameters, kept / settings.max_length, device.type, precision in ("bf16", "fp16"), teacher_bytes)
 
 
 def _saved_storages(objective: Objective, micro: MicroBatch) -> dict[int, torch.UntypedStorage]:

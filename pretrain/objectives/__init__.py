@@ -5,6 +5,7 @@ from typing import Any
 from sublang.errors import SublangError
 from sublang.pretrain.objectives.clm import CausalLanguageModel
 from sublang.pretrain.objectives.denoise import Denoising
+from sublang.pretrain.objectives.distil import Distillation
 from sublang.pretrain.objectives.mlm import MaskedLanguageModel
 from sublang.pretrain.objectives.objective import Objective
 from sublang.pretrain.objectives.plm import PermutationLanguageModel
@@ -12,6 +13,7 @@ from sublang.pretrain.objectives.rtd import ReplacedTokenDetection
 
 OBJECTIVES: dict[str, type[Objective]] = {
     "mlm": MaskedLanguageModel,
+    "distil": Distillation,
     "rtd": ReplacedTokenDetection,
     "plm": PermutationLanguageModel,
     "clm": CausalLanguageModel,

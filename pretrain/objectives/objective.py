@@ -15,6 +15,7 @@ from sublang.encoder.compiling import CompiledCalls
 from sublang.encoder.load import Head
 from sublang.pretrain.data.masking import Masked, Masker
 from sublang.pretrain.objectives.cross_entropy import IGNORED, summed_cross_entropy
+from sublang.pretrain.objectives.teacher import Teacher, TeacherInput
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class MicroBatch:
     targets: int
     tokens: int  # without filler
     draws: np.ndarray  # [reads]
+    teacher_input: TeacherInput | None = None
 
 
 def collate(sequences: Sequence[Masked], filler: np.ndarray, device: torch.device) -> MicroBatch:
@@ -44,6 +46,8 @@ class Objective(torch.nn.Module, ABC):
 
     head: ClassVar[Head]  # of the model that predicts tokens
     needs: ClassVar[str]  # the models that it can train, as an error message names them
+    predicts_tokens: ClassVar[bool] = True  # the diagnostics need that
+    teacher: Teacher | None = None  # the feed has it read each micro-batch's text
     terms: Mapping[str, float] = {"loss": 1.0}  # with their weights
     compiled: CompiledCalls | None = None  # the engine sets it if the layers are compiled
 
@@ -81,9 +85,9 @@ class Objective(torch.nn.Module, ABC):
     def models(self) -> dict[str, Any]:
         """The stock models, by their folders within model/. The last is the one that predicts tokens."""
 
-    @abstractmethod
     def logits(self, micro: MicroBatch) -> torch.Tensor:
-        """The predictions at the targets, [targets, vocabulary]."""
+        """The predictions at the targets, [targets, vocabulary]. An objective that `predicts_tokens` has them."""
+        raise NotImplementedError
 
     @abstractmethod
     def flops(self, micro: MicroBatch) -> int:

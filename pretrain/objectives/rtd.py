@@ -8,7 +8,7 @@ import torch
 import transformers
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from sublang.encoder.batch import Batch, counting, on_device
+from sublang.encoder.batch import Batch, on_device, read_everywhere
 from sublang.encoder.flops import FlopCount
 from sublang.encoder.forward import Encoder
 from sublang.pretrain.objectives.cross_entropy import IGNORED, chunks, summed_cross_entropy
@@ -64,7 +64,7 @@ class ReplacedTokenDetection(Objective):
         if not (self._counts and micro.tokens):
             return 0
         discriminator, generator = self._counts
-        return 3 * (discriminator.forward(_read_everywhere(micro.batch)) + generator.forward(micro.batch))
+        return 3 * (discriminator.forward(read_everywhere(micro.batch)) + generator.forward(micro.batch))
 
 
 def replace_targets(micro: MicroBatch, logits: torch.Tensor) -> Replaced:
@@ -80,12 +80,7 @@ def replace_targets(micro: MicroBatch, logits: torch.Tensor) -> Replaced:
     counted, drawn = micro.labels != IGNORED, torch.cat(samples).clamp_(max=logits.shape[1] - 1)
     ids = batch.ids.index_put((batch.read,), torch.where(counted, drawn, batch.ids[batch.read]))
     replaced = torch.zeros_like(ids, dtype=torch.bool).index_put_((batch.read,), counted & (drawn != micro.labels))
-    return Replaced(replace(_read_everywhere(batch), ids=ids), replaced)
-
-
-def _read_everywhere(batch: Batch) -> Batch:
-    read = torch.arange(len(batch.ids), device=batch.ids.device)
-    return replace(batch, read=read, read_counts=batch.lengths, read_positions=counting(batch.lengths))
+    return Replaced(replace(read_everywhere(batch), ids=ids), replaced)
 
 
 def _share_embeddings(discriminator: Any, generator: Any) -> None:

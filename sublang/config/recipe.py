@@ -210,7 +210,9 @@ class Recipe(Section):
     tokenizer: Tokenizer = Tokenizer.model_validate({})
     pretrain: Pretrain = Pretrain.model_validate({})
     then: list[dict[str, Any]] = Field(
-        [], description="Further phases of pretraining, each with changes to the `corpus` and `pretrain` before it."
+        [],
+        description="Further phases of pretraining, each with changes to the `corpus` and `pretrain` before it. "
+        "One with a `model` distils the phase before into that student.",
     )
     steer: Steer | None = None
     sweep: Sweep = Sweep.model_validate({})
@@ -238,6 +240,16 @@ class Recipe(Section):
             raise ValueError("steer chooses by scores on dev. Name a benchmark, or remove it.")
         if self.steer and self.steer.mixes and (self.tokenizer.mode == "retrain" or self.from_scratch is not None):
             raise ValueError("steer.mixes needs a pretrained base with the same vocabulary. Set it to [].")
+        if not self.pretrain.steps:
+            needing = {
+                "steer": self.steer,
+                "then": self.then,
+                "sweep.variants": self.sweep.variants,
+                "from_scratch": self.from_scratch is not None,
+                "tokenizer.mode": self.tokenizer.mode != "keep",
+            }
+            if key := next((key for key, is_set in needing.items() if is_set), None):
+                raise ValueError(f"{key} needs pretraining, and pretrain.steps is 0. Raise that, or remove the key.")
         return self
 
     def as_first_released(self) -> Self:
@@ -278,8 +290,27 @@ def phases_of(recipe: Recipe, source: Draft | None = None) -> list[Recipe]:
     """One recipe for each phase: each entry of `then` changes the one before. `source` names places in errors."""
     phases = [recipe.model_copy(update={"then": []})]
     for number, changes in enumerate(recipe.then):
-        phases.append(_changed(phases[-1], changes, ("then", number), ("corpus", "pretrain"), source))
+        phase = _changed(phases[-1], changes, ("then", number), ("corpus", "pretrain", "model"), source)
+        if "model" in changes:
+            place = _place(("then", number), ("model",), source)
+            phase = _as_student(phase, phases[-1], place)
+        phases.append(phase)
     return phases
+
+
+def _as_student(phase: Recipe, previous: Recipe, place: str) -> Recipe:
+    """Until the previous phase has run, the model that it starts from stands in as the teacher."""
+    if phase.pretrain.objective != "distil" or phase.pretrain.teacher != previous.pretrain.teacher:
+        raise SublangError(
+            f"{place}: a phase with a model of its own learns from the phase before it. "
+            "Set its pretrain.objective to distil, and give it no teacher."
+        )
+    start = {
+        "from_scratch": None,
+        "tokenizer": Tokenizer.model_validate({}),
+        "pretrain": phase.pretrain.model_copy(update={"teacher": previous.model}),
+    }
+    return phase.model_copy(update=start)
 
 
 def variants_of(recipe: Recipe, source: Draft | None = None) -> dict[str, Recipe]:
@@ -291,16 +322,20 @@ def variants_of(recipe: Recipe, source: Draft | None = None) -> dict[str, Recipe
     }
 
 
-def _changed(recipe: Recipe, changes: dict[str, Any], at: Key, allowed: Sequence[str], source: Draft | None) -> Recipe:
-    def place(key: Key) -> str:
-        return f"{source.origin((*at, *key))}: {dotted(at)}" if source else dotted(at)
+def _place(at: Key, key: Key, source: Draft | None) -> str:
+    return f"{source.origin((*at, *key))}: {dotted(at)}" if source else dotted(at)
 
+
+def _changed(recipe: Recipe, changes: dict[str, Any], at: Key, allowed: Sequence[str], source: Draft | None) -> Recipe:
     if other := next((name for name in changes if name not in allowed), None):
-        raise SublangError(f"{place((other,))}: {other} cannot be changed here. {suggest(other, allowed)}")
+        raise SublangError(f"{_place(at, (other,), source)}: {other} cannot be changed here. {suggest(other, allowed)}")
     inner = [key[len(at) :] for key in (source.origins if source else ()) if key[: len(at)] == at]
     draft = Draft(recipe.model_dump())
-    draft.update(Draft(deepcopy(changes), {key: place(key) for key in ((), *inner)}))
-    return draft.check(Recipe)
+    draft.update(Draft(deepcopy(changes), {key: _place(at, key, source) for key in ((), *inner)}))
+    changed = draft.check(Recipe)
+    if not changed.pretrain.steps:
+        raise SublangError(f"{_place(at, ('pretrain', 'steps'), source)}: pretrain.steps is 0. Raise it.")
+    return changed
 
 
 def _read_with_parents(path: Path, children: tuple[Path, ...]) -> Draft:
@@ -350,7 +385,7 @@ def _anchor_paths(draft: Draft, folder: Path, only: Callable[[Key], bool]) -> No
 
     recipes: list[Key] = [(), *items("sweep", "variants")]
     for root in (*recipes, *(phase for each in recipes for phase in items(*each, "then"))):
-        for model in (("model",), ("pretrain", "generator")):
+        for model in (("model",), ("pretrain", "generator"), ("pretrain", "teacher")):
             anchor((*root, *model), is_folder)
         for name in ("deepspeed_config", "terms"):
             anchor((*root, "pretrain", name), lambda value: True)

@@ -22,10 +22,13 @@ class Shares(Section):
 
 
 class Pretrain(Section):
-    objective: Literal["mlm", "rtd", "plm", "clm", "denoise"] = Field(
+    objective: Literal["mlm", "distil", "rtd", "plm", "clm", "denoise"] = Field(
         "mlm", description="What is [learnt](objectives.md)."
     )
-    steps: int = Field(1000, gt=0, description="Optimizer steps.")
+    teacher: str | None = Field(
+        None, min_length=1, description="`distil`: the larger encoder to learn from, as a folder or a hub name."
+    )
+    steps: int = Field(1000, ge=0, description="Optimizer steps. At 0, model/ is the base, and only that is scored.")
     batch_tokens: int = Field(4096, gt=0, description="Real tokens in a step over all ranks, on average.")
     micro_batch_tokens: int | None = Field(
         None, gt=0, description="Tokens in one forward pass. `null`: as many as fit the device's memory."

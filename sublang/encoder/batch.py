@@ -1,7 +1,7 @@
 """Sequences laid end to end, with no padding."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -40,6 +40,11 @@ def pack(rows: Sequence[Row], device: torch.device) -> Batch:
     )
     ids, types, positions, read = (on_device(array, device) for array in arrays)
     return Batch(ids, types, positions, read, lengths, read_counts, read_positions)
+
+
+def read_everywhere(batch: Batch) -> Batch:
+    read = torch.arange(len(batch.ids), device=batch.ids.device)
+    return replace(batch, read=read, read_counts=batch.lengths, read_positions=counting(batch.lengths))
 
 
 def padded(batch: Batch, values: torch.Tensor, filler: int, left: bool = False) -> torch.Tensor:

@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
 from sublang.encoder.alignment import align_output_layer
-from sublang.encoder.batch import Batch, counting, on_device, padded, places
+from sublang.encoder.batch import Batch, on_device, padded, places, read_everywhere
 from sublang.encoder.compiling import CompiledCalls, call_eagerly
 from sublang.encoder.dropout import replace_dropout
 from sublang.encoder.families import FAMILIES, Block, Tensors, last_hidden
@@ -78,8 +77,7 @@ class Encoder(nn.Module):
 
     def _pooled(self, batch: Batch, body: Body) -> torch.Tensor:
         lengths, device = batch.lengths, batch.ids.device
-        every = torch.arange(len(batch.ids), device=device)
-        hidden = body(replace(batch, read=every, read_counts=lengths, read_positions=counting(lengths))).float()
+        hidden = body(read_everywhere(batch)).float()
         rows = on_device(np.repeat(np.arange(len(lengths)), lengths), device)
         return nn.functional.normalize(hidden.new_zeros(len(lengths), hidden.shape[1]).index_add(0, rows, hidden))
 

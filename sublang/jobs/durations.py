@@ -18,7 +18,7 @@ from sublang.storage.models import ModelFiles, find_model
 _BYTES_A_SECOND = 1.4e6  # of text, into a corpus and a token store, on two cores
 _CORPUS_SECONDS = 4  # whatever its size, with the opening of MLflow's store
 _BYTES_A_TOKEN, _PACKED = 4.5, 3  # and how much smaller a compressed file is
-_PURPOSES = {"plain": "base and adapted", "student": "students", "learning curve": "the learning curve"}
+_PURPOSES = {"plain": "the encoders", "student": "students", "learning curve": "the learning curve"}
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,15 @@ def corpus_duration(plan: Plan) -> Duration:
     return Duration("corpus", f"about {size / 1e6:,.1f} MB, at a usual rate", _CORPUS_SECONDS + size / _BYTES_A_SECOND)
 
 
-def finetune_durations(plan: Plan, base: ModelFiles, side_by_side: int) -> Iterator[Duration]:
+def finetune_durations(plan: Plan, base: ModelFiles, large: str | None, side_by_side: int) -> Iterator[Duration]:
     """Time a few steps on each benchmark. Fine-tunes that are finished are counted too."""
     for benchmark in plan.benchmarks:
-        for each in _on_benchmark(plan, benchmark, base, plan.recipe.finetune.of_benchmark(benchmark.name)):
+        for each in _on_benchmark(plan, benchmark, base, large):
             yield Duration(each.stage, f"{benchmark.name}: {each.work}", (each.seconds or 0) / side_by_side)
 
 
-def _on_benchmark(plan: Plan, benchmark: Benchmark, base: ModelFiles, settings: Finetune) -> Iterator[Duration]:
+def _on_benchmark(plan: Plan, benchmark: Benchmark, base: ModelFiles, large: str | None) -> Iterator[Duration]:
+    settings = plan.recipe.finetune.of_benchmark(benchmark.name)
     splits, own = read_splits(benchmark), settings.self_training
 
     def pace_of(model: ModelFiles, chosen: Finetune) -> Pace:
@@ -74,12 +75,16 @@ def _on_benchmark(plan: Plan, benchmark: Benchmark, base: ModelFiles, settings: 
         count = steer.probe_seeds * (2 + len(steer.snapshot_steps(plan.recipe.pretrain.steps)) + len(steer.mixes))
         yield Duration("steer", f"{count} probes", count * pace_of(base, probing).plain(probing))
     pace, passages = pace_of(base, settings), 0
+    if large:  # dev is likely to prefer it, so what follows is timed on it
+        plain = next(workload(settings, models=2))
+        yield Duration("finetune", f"{plain.count} for the small encoders", plain.count * pace.plain(settings))
+        pace = pace_of(find_model(large), settings)
     if own:
         size = _size_of(own.unlabelled) if own.unlabelled else text_bytes(plan)
         passages = (
             own.passages if size is None else min(own.passages, round(size / _BYTES_A_TOKEN / pace.example_tokens))
         )
-    for work in workload(settings, models=2):
+    for work in workload(settings, models=2 if plan.recipe.pretrain.steps else 1):
         its = (
             pace_of(find_model(own.teacher), work.settings)
             if own and own.teacher and work.purpose == "teacher"

@@ -8,9 +8,10 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sublang.config.phases import Phase, lay_out_phases
+from sublang.config.phases import Phase, lay_out_phases, student_number
 from sublang.config.recipe import Recipe
 from sublang.errors import SublangError
+from sublang.eval.data.splits import Splits
 from sublang.eval.scoring.records import RunResults
 from sublang.runtime import console, stopping
 from sublang.runtime.failures import ReportedError, exported
@@ -18,6 +19,7 @@ from sublang.runtime.shortages import LESS_MEMORY
 from sublang.stages.best import retire_stale
 from sublang.stages.dashboard import log_encoder
 from sublang.stages.earlier_defaults import settings_for
+from sublang.stages.encoders import LARGE_BASE, encoders_of, summarise_encoders
 from sublang.stages.keys import Plan, find_start, make_plan
 from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, follow, pretrain_stage
@@ -48,17 +50,16 @@ def run(
     """Run the stages that are not finished, up to `until`. Returns the results if it got that far."""
     recipe = settings_for(out, recipe)
     uri, phases = uri or tracking_uri(out.parent), lay_out_phases(recipe, out)
-    _check_all_phases(phases, until)
-    plan = make_plan(phases[0].recipe, phases[0].out)
-    splits, earlier = (
-        [] if until else read_benchmarks(plan.benchmarks, recipe.finetune, True, [plan.base]),
-        list[Plan](),
-    )
+    stand_ins = _check_all_phases(phases, until)
+    plan = stand_ins[0]
+    starts = [model for stand_in in stand_ins for model in stand_in.models]
+    splits = [] if until else read_benchmarks(plan.benchmarks, recipe.finetune, True, starts)
+    earlier: list[Plan] = []
     for phase in phases:
         plan = replace(make_plan(phase.recipe, phase.out) if earlier else plan, title=title)
         if until in (None, "pretrain"):
             check_pretraining(plan)
-            if ranks > 1 and not plan.pretrained:
+            if ranks > 1 and recipe.pretrain.steps and not plan.pretrained:
                 _pretrain_in_ranks(phase.recipe, phase.out, ranks, uri)
 
         with _opened(plan, uri, recipe if phase.out == out else phase.recipe) as parent:
@@ -69,27 +70,46 @@ def run(
                 break
             pretraining = pretrain_stage(plan, parent, None)
             if phase.out == out and not until:
-                base, settings = find_start(phases[0].recipe, phases[0].out), recipe.finetune
-                setup = ScoringSetup(
-                    settings,
-                    recipe.seed,
-                    out,
-                    parent,
-                    ranks,
-                    keeps_best=True,
-                    corpus=plan.corpus,
-                    corpus_files=[path for each in phases for path in corpus_sources(each.recipe.corpus)],
-                    redact=plan.recipe.corpus.clean.redact,
-                )
-                steering = steer(plan, recipe.steer, base, splits, setup) if recipe.steer else None
-                models = {"base": base, "adapted": find_model(str(out / "model"))}
-                log_encoder(plan, models["adapted"], pretraining)
-                outcomes = finetune_and_score(plan.benchmarks, splits, models, setup)
-                retire_stale(out, [outcome.choice.folder for outcome in outcomes if outcome.choice])
-                return report_stage(results_of_run(recipe, [*earlier, plan], outcomes, steering), out, parent)
+                return _score(recipe, phases, [*earlier, plan], splits, pretraining, parent, ranks)
             log_encoder(plan, find_model(str(phase.out / "model")), pretraining)
         earlier.append(plan)
     return None
+
+
+def _score(
+    recipe: Recipe,
+    phases: list[Phase],
+    plans: Sequence[Plan],
+    splits: Sequence[Splits],
+    pretraining: Run,
+    parent: Run,
+    ranks: int,
+) -> RunResults:
+    """Everything after the last phase's pretraining: steer, fine-tune, keep the best models and report."""
+    plan = plans[-1]
+    setup = ScoringSetup(
+        recipe.finetune,
+        recipe.seed,
+        plan.out,
+        parent,
+        ranks,
+        keeps_best=True,
+        corpus=plan.corpus,
+        corpus_files=[path for phase in phases for path in corpus_sources(phase.recipe.corpus)],
+        redact=plan.recipe.corpus.clean.redact,
+    )
+    start = plans[student_number(phases)]
+    steering = None
+    if recipe.steer:
+        steering = steer(plan, recipe.steer, find_start(start.recipe, start.out), splits, setup)
+    log_encoder(plan, find_model(str(plan.out / "model")), pretraining)
+    encoders = encoders_of(phases)
+    outcomes = finetune_and_score(plan.benchmarks, splits, encoders, setup)
+    retire_stale(plan.out, [outcome.choice.folder for outcome in outcomes if outcome.choice])
+    results = results_of_run(recipe, plans, start, outcomes, steering)
+    if LARGE_BASE in encoders:
+        results = results.model_copy(update={"encoders": summarise_encoders(plan, encoders)})
+    return report_stage(results, plan.out, parent)
 
 
 def run_as_rank(recipe: Recipe, out: Path) -> None:
@@ -107,9 +127,9 @@ def run_as_rank(recipe: Recipe, out: Path) -> None:
         if world.is_main:
             with stopping.listening():
                 uri = tracking_uri(out.parent)
-                _check_all_phases(phases, "pretrain")
+                first, *_ = _check_all_phases(phases, "pretrain")
                 for phase in phases:
-                    plan = make_plan(phase.recipe, phase.out)
+                    plan = first if phase is phases[0] else make_plan(phase.recipe, phase.out)
                     check_pretraining(plan)
                     with _opened(plan, uri, recipe if phase.out == out else phase.recipe) as parent:
                         corpus_stage(plan, parent)
@@ -122,16 +142,18 @@ def run_as_rank(recipe: Recipe, out: Path) -> None:
         world.barrier()
 
 
-def _check_all_phases(phases: Sequence[Phase], until: str | None) -> None:
-    """Check every phase now, so that a mistake in the last is found before the first has trained."""
-    if len(phases) == 1:
-        return
-    for phase in phases:
-        plan = make_plan(phase.stand_in, phase.out)
-        if until in (None, "pretrain"):
+def _check_all_phases(phases: Sequence[Phase], until: str | None) -> list[Plan]:
+    """Check every phase now, so that a mistake in the last is found before the first has trained.
+
+    Returns the plans of their stand-ins. The first phase's is its real one.
+    """
+    plans = [make_plan(phase.stand_in, phase.out) for phase in phases]
+    if len(phases) > 1:
+        for plan in plans if until in (None, "pretrain") else ():
             check_pretraining(plan)
-    with claim(phases[-1].out):  # so that the earlier phases' folders are known as this run's
-        pass
+        with claim(phases[-1].out):  # so that the earlier phases' folders are known as this run's
+            pass
+    return plans
 
 
 @contextmanager

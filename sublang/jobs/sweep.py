@@ -65,7 +65,8 @@ def sweep(recipe: Recipe, out: Path, ranks: int = 1) -> RunResults:
         for plan in (starts[name], *(make_plan(each.stand_in, each.out) for each in later)):
             check_pretraining(plan)
     first, *_ = starts.values()
-    splits = read_benchmarks(first.benchmarks, recipe.finetune, True, [plan.base for plan in starts.values()])
+    starting = [model for plan in starts.values() for model in plan.models]
+    splits = read_benchmarks(first.benchmarks, recipe.finetune, True, starting)
 
     with claim(out, "sweep", [*corpus_sources(recipe.corpus), *task_sources(first.benchmarks, recipe.finetune)]):
         write_text(out / "recipe.yaml", recipe.to_yaml())
@@ -156,6 +157,8 @@ def _cost_of_a_step(recipe: Recipe, start: Plan, settings: Pretrain) -> float:
     """A later phase's FLOPs are counted on the first one's text, since its own is prepared only when it begins."""
     if recipe.sweep.equal != "flops":
         return settings.batch_tokens
+    if settings.objective == "distil" and settings != start.recipe.pretrain:
+        raise SublangError("sweep.equal: the FLOPs of a later phase that distils are not known. Set it to tokens.")
     return flops_of_a_step(replace(start, recipe=start.recipe.model_copy(update={"pretrain": settings})))
 
 
@@ -163,6 +166,11 @@ def _with_steps(recipe: Recipe, steps: Sequence[int]) -> Recipe:
     later = zip(recipe.then, steps[1:], strict=True)
     then = [changes | {"pretrain": (changes.get("pretrain") or {}) | {"steps": own}} for changes, own in later]
     return recipe.model_copy(update={"pretrain": recipe.pretrain.model_copy(update={"steps": steps[0]}), "then": then})
+
+
+def _taught_by(plan: Plan) -> list[str]:
+    """A distillation loss depends on the teacher, and on whether the student has an MLM head."""
+    return [plan.teacher.fingerprint, plan.base.fingerprint] if plan.teacher else []
 
 
 def _variant_summary(name: str, plans: Sequence[Plan]) -> VariantSummary:
@@ -174,5 +182,5 @@ def _variant_summary(name: str, plans: Sequence[Plan]) -> VariantSummary:
     }
     alike = [plan.tokens.key, plan.recipe.seed, settings.objective, settings.max_length, settings.heldout_tokens]
     # RTD's loss depends on the variant's own generator, so it is comparable with no other.
-    group = digest([alike, settings.objective == "rtd" and name])
+    group = digest([alike, settings.objective == "rtd" and name, *_taught_by(plan)])
     return VariantSummary(model=name, loss_group=group, **summary | totals)

@@ -47,11 +47,15 @@ def datasets_of(benchmark: Benchmark, splits: Splits) -> list[Dataset]:
 
 def log_encoder(plan: Plan, model: ModelFiles, pretraining: Run) -> None:
     recipe, summary = plan.recipe, plan.pretrain.summary
+    if not recipe.pretrain.steps:
+        return
     params = {
         "base_model": _shown(recipe.model),
         "objective": recipe.pretrain.objective,
         "tokens": str(summary["tokens"]),
     }
+    if plan.teacher:
+        params["teacher"] = _shown(plan.teacher.name)
     # The losses are those of the last weights.
     copied = ["heldout_loss", "pretrain/heldout_loss_before"] * (model.folder == plan.pretrain.folder)
     pretraining.log_model(

@@ -25,7 +25,13 @@ _OPERATIONAL = {
     *("checkpoint_every", "checkpoints_kept", "log_every", "heldout_every", "time_limit_minutes", "max_skipped_steps"),
     *("diagnostic_tokens", "compile"),
 }
-_ADDED = ("plateau", "frozen_layers", "noise_rate", "noise_span")  # since the first release; out of the key while unset
+_ADDED = (
+    "plateau",
+    "frozen_layers",
+    "noise_rate",
+    "noise_span",
+    "teacher",
+)  # since the first release; out of the key while unset
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,18 @@ class Plan:
     benchmarks: list[Benchmark]
     guarded: list[Benchmark]  # those that the corpus is decontaminated against
     corpus: Stage
+    teacher: ModelFiles | None = None
     siblings: Sequence[Path] = ()  # other run folders, whose finished stages may be shared
     title: str = ""  # shown in MLflow in place of the recipe's name
 
     @property
     def name(self) -> str:
         return self.title or self.recipe.name
+
+    @property
+    def models(self) -> list[ModelFiles]:
+        """Those that the run's model learns from, and whose training text it may therefore know."""
+        return [self.base, self.teacher] if self.teacher else [self.base]
 
     def _stage(self, kind: StageKind, settings: dict[str, Any], **inputs: str | None) -> Stage:
         folder = self.out / ("model" if kind == "pretrain" else kind)
@@ -66,7 +78,7 @@ class Plan:
     @property
     def tokens(self) -> Stage:
         made = {stage.name: stage.summary["fingerprint"] for stage in (self.corpus, self.tokenizer)}
-        return self._stage("tokens", {}, **made)
+        return self._stage("tokens", {"with_text": True} if self.teacher else {}, **made)
 
     @property
     def initial(self) -> Stage:
@@ -99,6 +111,7 @@ class Plan:
         mix = {"+".join(map(str, pool.sources)): pool.share for pool in pools(recipe.corpus)}
         settings = recipe.pretrain.model_dump(exclude=_OPERATIONAL)
         settings["generator"] = (generator := find_generator(recipe, self.base)) and generator.fingerprint
+        settings["teacher"] = self.teacher and self.teacher.fingerprint
         settings = {name: own for name, own in settings.items() if own or name not in _ADDED}
         if recipe.pretrain.mask_unit != "term":  # the diagnostics alone use them
             del settings["terms"], settings["mined_terms"]
@@ -151,6 +164,20 @@ def find_generator(recipe: Recipe, base: ModelFiles) -> ModelFiles | None:
     )
     name = recipe.pretrain.generator or own
     return find_model(name) if name and recipe.pretrain.objective == "rtd" else None
+
+
+def find_teacher(recipe: Recipe) -> ModelFiles | None:
+    if recipe.pretrain.objective != "distil" or not recipe.pretrain.steps:
+        return None
+    if recipe.pretrain.teacher is None:
+        raise SublangError(
+            "pretrain.teacher: objective distil needs one. Name a larger encoder, such as "
+            "google-bert/bert-base-uncased."
+        )
+    try:
+        return find_model(recipe.pretrain.teacher)
+    except SublangError as error:
+        raise SublangError(f"pretrain.teacher: {str(error).removeprefix('model: ')}") from None
 
 
 def guarded_benchmarks(recipe: Recipe, out: Path) -> list[Benchmark]:
@@ -219,4 +246,4 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
     if settings.max_tokens:
         inputs |= {"model": base.fingerprint, "mix": digest([vars(pool) for pool in pools(settings)])}
     corpus = versioned_stage("corpus", "corpus", out / "corpus", {"corpus": described, "inputs": inputs})
-    return Plan(recipe, out, base, benchmarks, guarded, corpus)
+    return Plan(recipe, out, base, benchmarks, guarded, corpus, find_teacher(recipe))

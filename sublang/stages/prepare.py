@@ -111,9 +111,9 @@ def make_tokens(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
     from sublang.domains.store import build_store
     from sublang.domains.tokenizer.vocabulary import Vocabulary
 
-    stored = build_store(
-        plan.corpus.folder, Vocabulary.load(plan.tokenizer.folder), Executor(plan.recipe.corpus, work), folder
-    )
+    vocabulary = Vocabulary.load(plan.tokenizer.folder)
+    with_text = plan.teacher is not None
+    stored = build_store(plan.corpus.folder, vocabulary, Executor(plan.recipe.corpus, work), folder, with_text)
     console.note(f"tokens: {stored['train']['tokens']:,} to train on, {stored['heldout']['tokens']:,} held out")
     return {name: stored[name] for name in ("train", "heldout", "dropped")}
 

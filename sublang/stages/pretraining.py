@@ -1,5 +1,6 @@
 """Runs the pretraining stage. torch is imported only when there is training to do."""
 
+import shutil
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +14,7 @@ from sublang.eval.report.exports import EXPORTS
 from sublang.pretrain.engine.checkpoints import HEAD_CHECKPOINTS, prune, saved_in
 from sublang.runtime import console
 from sublang.stages.dashboard import corpus_dataset
-from sublang.stages.keys import Plan, find_generator, find_start
+from sublang.stages.keys import Plan, find_generator, find_start, find_teacher
 from sublang.storage.artifacts import Stage, read_json, read_log, remove_folder, replace_folder
 from sublang.storage.publishing import link_into
 from sublang.storage.run_folder import versions_in
@@ -24,12 +25,13 @@ if TYPE_CHECKING:
     from sublang.pretrain.engine.world import World
     from sublang.pretrain.job import Job
 
+_TERMS = ("generator", "discriminator", "state", "mlm")
 CURVES = {
     "loss": "train/loss",
     "heldout_loss": "heldout/loss",
     "heldout_loss_per_byte": "heldout/loss_per_byte",
-    **{f"{part}_loss": f"train/{part}_loss" for part in ("generator", "discriminator")},
-    **{f"heldout_{part}_loss": f"heldout/{part}_loss" for part in ("generator", "discriminator")},
+    **{f"{part}_loss": f"train/{part}_loss" for part in _TERMS},
+    **{f"heldout_{part}_loss": f"heldout/{part}_loss" for part in _TERMS},
     "gradient_share": "train/gradient_share",
     "learning_rate": "train/learning_rate",
     "grad_norm": "train/grad_norm",
@@ -49,14 +51,17 @@ def check_pretraining(plan: Plan) -> None:
         from sublang.encoder.load import check_head, load_config
         from sublang.encoder.scratch import scratch_config
         from sublang.pretrain.engine.zero import check_config
-        from sublang.pretrain.start import check_start
+        from sublang.pretrain.start import check_start, check_teacher
 
         recipe, base = plan.recipe, plan.base
         if recipe.from_scratch is None:
             config = load_config(base)
         else:
             config, base = scratch_config(base.config, recipe.from_scratch), replace(base, name="from_scratch")
-        check_start(config, base, find_generator(recipe, plan.base), recipe.pretrain)
+        if recipe.pretrain.steps:
+            check_start(config, base, find_generator(recipe, plan.base), recipe.pretrain)
+        if plan.teacher:
+            check_teacher(plan.teacher, recipe.pretrain)
         if recipe.steer and recipe.steer.mixes and config.is_encoder_decoder:
             raise SublangError(f"steer.mixes: {base.name} has a decoder too, which is not mixed. Set it to [].")
         for benchmark in plan.benchmarks:
@@ -72,7 +77,7 @@ def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> Run:
         restore_last_weights(plan)
     stage, log = plan.pretrain, plan.workspace.folder / "metrics.jsonl"
     if world:
-        world.broadcast("done" if stage.finished else "go")
+        world.broadcast("go" if plan.recipe.pretrain.steps and not stage.finished else "done")
     with parent.child(
         stage.name,
         stage.key,
@@ -81,6 +86,9 @@ def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> Run:
         f"pretrain, {plan.name}",
     ) as run:
         run.log_datasets([corpus_dataset(plan)])
+        if not plan.recipe.pretrain.steps:
+            _publish_base(plan)
+            return run
         if stage.finished:
             console.note("pretrain: reused")
         else:
@@ -95,6 +103,15 @@ def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> Run:
         run.set_tags({f"warning.{number}": text for number, text in enumerate(stage.summary["warnings"], 1)})
         run.log_metrics([("heldout_loss", stage.summary["heldout_loss_after"], 0)])
     return run
+
+
+def _publish_base(plan: Plan) -> None:
+    console.note(f"pretrain: left out, so model/ holds {plan.base.name} as it is")
+    if not plan.pretrain.finished:
+        with plan.pretrain.building() as (folder, _):
+            for path in plan.base.paths:
+                shutil.copyfile(path, folder / path.name)
+    plan.pretrain.tidy()
 
 
 def restore_last_weights(plan: Plan) -> None:
@@ -126,7 +143,8 @@ def _job(recipe: Recipe, out: Path) -> "Job":
         settings = settings.model_copy(update={"head_steps": 0})
     snapshots = recipe.steer.snapshot_steps(settings.steps) if recipe.steer else []
     folders = out / "tokenizer", out / "tokens", out / "pretrain"
-    return Job(base, *folders, recipe.corpus, settings, recipe.seed, find_generator(recipe, base), snapshots)
+    generator = find_generator(recipe, base)
+    return Job(base, *folders, recipe.corpus, settings, recipe.seed, generator, snapshots, find_teacher(recipe))
 
 
 def flops_of_a_step(plan: Plan) -> float:
@@ -156,7 +174,7 @@ def _train_and_export(plan: Plan, run: Run) -> None:
     _export_snapshots(plan, job)
     with plan.pretrain.building(versions) as (folder, summary):
         objective, before, after = export_model(trained.weights, job, folder), {}, {}
-        if job.settings.diagnostic_tokens:
+        if job.settings.diagnostic_tokens and objective.predicts_tokens:
             after = diagnose(objective, trained.feed)
             if (job.folder / FIRST_DIAGNOSTICS).exists():
                 before = read_json(job.folder / FIRST_DIAGNOSTICS, DIAGNOSTICS_FORMAT)

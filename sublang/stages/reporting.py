@@ -32,10 +32,11 @@ def versions_of(out: Path, plans: Iterable[Plan], outcomes: Iterable[BenchmarkRe
 
 
 def results_of_run(
-    recipe: Recipe, phases: Sequence[Plan], outcomes: Sequence[BenchmarkResult], steering: Steering | None
+    recipe: Recipe, phases: Sequence[Plan], start: Plan, outcomes: Sequence[BenchmarkResult], steering: Steering | None
 ) -> RunResults:
+    """`start` is the phase in which the last one's model began."""
     *earlier, plan = phases
-    tokenizer, gained = phases[0].tokenizer.summary, phases[0].tokenizer.folder / "new_tokens.tsv"
+    tokenizer, gained = start.tokenizer.summary, start.tokenizer.folder / "new_tokens.tsv"
     if recipe.report.own_text and gained.exists():
         with gained.open(encoding="utf-8", newline="") as file:
             rows = islice(csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE), 1, _TOKENS_SHOWN + 1)
@@ -45,11 +46,13 @@ def results_of_run(
         description=recipe.description,
         domain=recipe.domain,
         command="run",
-        base_model=recipe.model,
+        base_model=start.recipe.model,
         versions=versions_of(plan.out, phases, outcomes),
         fingerprints=plan.fingerprints,
         settings=recipe.model_dump(),
     )
+    if not recipe.pretrain.steps:
+        return summarise(outcomes, run, recipe.report.own_text).model_copy(update={"corpus": _corpus_summary(plan)})
     last = _phase_summary(plan)
     adaptation = {
         "corpus": last.corpus,
@@ -61,9 +64,13 @@ def results_of_run(
 
 
 def _phase_summary(plan: Plan) -> PhaseSummary:
+    return PhaseSummary(corpus=_corpus_summary(plan), pretrain=PretrainSummary(**plan.pretrain.summary))
+
+
+def _corpus_summary(plan: Plan) -> CorpusSummary:
     corpus, sources = plan.corpus.summary, plan.recipe.corpus.all_sources
     corpus["sources"] = [own | {"title": each.title} for own, each in zip(corpus["sources"], sources, strict=True)]
-    return PhaseSummary(corpus=CorpusSummary(**corpus), pretrain=PretrainSummary(**plan.pretrain.summary))
+    return CorpusSummary(**corpus)
 
 
 def report_stage(results: RunResults, out: Path, parent: Run) -> RunResults:

@@ -42,7 +42,8 @@ def read_benchmarks(
         )
     for benchmark in benchmarks:
         own = settings.of_benchmark(benchmark.name)
-        found.append(splits := without_trained_on(benchmark.name, read_splits(benchmark), models, own))
+        teachers = [find_model(own.self_training.teacher)] if own.self_training and own.self_training.teacher else []
+        found.append(splits := without_trained_on(benchmark.name, read_splits(benchmark), [*models, *teachers], own))
         _refuse_joined_labels(benchmark, splits)
         warn_about_data(benchmark.name, splits)
         for warning in check_data(find_kind(benchmark.kind), splits.by_name, splits.notes).warnings():
@@ -50,8 +51,8 @@ def read_benchmarks(
         used_splits(benchmark.name, splits, own)
         if own.self_training:
             check_self_training(benchmark.name, own.self_training, has_corpus)
-            if own.self_training.teacher:
-                find_model(own.self_training.teacher).check_length(own.max_length or 0, "finetune.max_length")
+        for teacher in teachers:
+            teacher.check_length(own.max_length or 0, "finetune.max_length")
     return found
 
 

@@ -126,7 +126,7 @@ def test_a_plan_writes_nothing_and_knows_how_far_a_run_is(cli, workdir, bert):
     shown = cli("run", recipe, "--out", "run", "--plan", "--ranks", 2).out
     assert not (workdir / "run").exists()
     assert all(part in shown for part in ("4 steps, 1,024 tokens", "demo_ner", "tokens a second", "each of 2 ranks"))
-    assert shown.count(" GB") == 4 and "demo_ner: 4 for base and adapted" in shown and "in all" in shown
+    assert shown.count(" GB") == 4 and "demo_ner: 4 for the encoders" in shown and "in all" in shown
     pretrain(cli, recipe, "run", ONE_STEP, status=75)
     shown = cli("run", recipe, "--out", "run", "--plan", "--until", "pretrain").out
     assert shown.count("finished") == 3 and "resumes after step 1" in shown

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from sublang.config.phases import lay_out_phases
-from sublang.config.recipe import Recipe, Source, load_recipe, phases_of
+from sublang.config.phases import lay_out_phases, student_number
+from sublang.config.recipe import Recipe, Source, load_recipe
 from sublang.config.typed_yaml import to_yaml
 from sublang.domains.corpus import read_stats
 from sublang.errors import SublangError
@@ -41,6 +41,8 @@ class _Phase:
     corpus: CorpusSummary
     pretrain: PretrainSummary
     sources: list[_SourceCredit]
+    teacher: str | None
+    teacher_is_adapted: bool  # by the phases before
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,13 @@ def model_card(name: str, files: ModelFiles, task: Task | None, form: str) -> st
     run = folder_of_run(files.folder)
     tuning = _results(run) if task and (files.folder / STAMP).is_file() else None
     benchmark, choice = _choice_of(files.folder, run, tuning)
-    if tuning and tuning.pretrain:  # a model in best/
+    if tuning and tuning.run.command == "run":  # a model in best/
         adapted = run / "model" if choice and choice.encoder != tuning.models[0] else None
-        start, tuning = tuning.run.base_model or files.name, tuning if choice else None
+        start = tuning.run.base_model or files.name
+        if choice and (encoder := tuning.encoders.get(choice.encoder)):
+            adapted = run / encoder.folder if encoder.folder else None
+            start = encoder.name
+        tuning = tuning if choice else None
     else:
         adapted = _start_of(tuning) if tuning else files.folder.resolve()
         start = tuning.models[0] if tuning else files.name
@@ -87,7 +93,7 @@ def model_card(name: str, files: ModelFiles, task: Task | None, form: str) -> st
         form=form,
         task=task,
         head=_CLASSES.get(task.head, "") if task else "",
-        base=base if is_public else Path(base).name,
+        base=_public_name(base),
         adaptation=adaptation,
         tuning=tuning,
         teacher=_teacher_of(tuning),
@@ -132,7 +138,11 @@ def _teacher_of(tuning: RunResults | None) -> str | None:
     if not (tuning and tuning.results[0].taught_by):
         return None
     teacher, other, _ = tuning.results[0].taught_by[0].rpartition(" (teacher)")
-    return (teacher if _is_public(teacher) else Path(teacher).name) if other else None
+    return _public_name(teacher) if other else None
+
+
+def _public_name(name: str) -> str:
+    return name if _is_public(name) else Path(name).name
 
 
 def _is_public(name: str) -> bool:
@@ -157,6 +167,8 @@ def _adaptation(folder: Path) -> _Adaptation | None:
     run = folder.parent
     if not ((folder / STAMP).is_file() and (run / "recipe.yaml").is_file() and (run / "corpus").is_dir()):
         return None
+    if not read_json(folder / STAMP, STAGE_FORMAT)["summary"]:  # a copy of the base
+        return None
     results = _results(run)
     if results and results.corpus and results.pretrain and results.pretrain == _pretraining(folder):
         recipe = Recipe.model_validate(results.run.settings)
@@ -171,11 +183,18 @@ def _adaptation(folder: Path) -> _Adaptation | None:
     further = [name for each in recipe.corpus.decontaminate.benchmarks for name in _names(each)]
     guarded = list(dict.fromkeys([*guarded, *further]))
     phases = []
-    for own, summary in zip(phases_of(recipe), summaries, strict=True):
-        sources = map(_credit, own.corpus.all_sources, (each.kept for each in summary.corpus.sources))
-        phases.append(_Phase(own, summary.corpus, summary.pretrain, list(sources)))
-    from_scratch = recipe.from_scratch is not None
-    return _Adaptation(recipe.model, recipe.domain, from_scratch, recipe.tokenizer.mode, phases, guarded, results)
+    laid_out = lay_out_phases(recipe, run)
+    for phase, summary in zip(laid_out, summaries, strict=True):
+        settings = phase.stand_in
+        sources = map(_credit, settings.corpus.all_sources, (source.kept for source in summary.corpus.sources))
+        teacher = (
+            _public_name(settings.pretrain.teacher) if summary.pretrain.teacher and settings.pretrain.teacher else None
+        )
+        is_adapted = settings.pretrain.teacher != phase.recipe.pretrain.teacher
+        phases.append(_Phase(settings, summary.corpus, summary.pretrain, list(sources), teacher, is_adapted))
+    start = laid_out[student_number(laid_out)].stand_in
+    from_scratch = start.from_scratch is not None
+    return _Adaptation(start.model, recipe.domain, from_scratch, start.tokenizer.mode, phases, guarded, results)
 
 
 def _pretraining(model: Path) -> PretrainSummary:

@@ -18,6 +18,7 @@ from sublang.cli import without_rank_flag
 from sublang.config.recipe import load_recipe
 from sublang.jobs import run as run_job
 from tests import tiny
+from tests.pretrain.jobs import assert_same_run
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +36,11 @@ def jobs(tmp_path_factory, empty_store, bert, model_of):
         root / "short.jsonl", [{"text": f"the dose of the drug is {n} , and it is low ."} for n in range(6)]
     )
     grown = tiny.save_model(root / "grown", kind="AutoModel", extra_tokens=["metformin", "warfarin", "asthma"])
+    headless = tiny.save_model(root / "headless", kind="AutoModel")
+    distil = ["pretrain.objective=distil", f"pretrain.teacher={model_of('modernbert')}"]
     settings = {
+        **{f"distil{stage}": [*distil, f"pretrain.zero_stage={stage}", f"model={headless}"] for stage in (1, 2, 3)},
+        "distil_masked": [*distil, "pretrain={zero_stage: 3, activation_checkpointing: true}"],
         **{f"stage{stage}": [f"pretrain.zero_stage={stage}"] for stage in range(4)},
         "modernbert": ["pretrain.zero_stage=3", f"model={model_of('modernbert')}"],
         "frugal": ["pretrain={zero_stage: 3, offload: parameters, activation_checkpointing: true}"],
@@ -65,6 +70,7 @@ def jobs(tmp_path_factory, empty_store, bert, model_of):
             for stage in (2, 3)
         },
     }
+    settings["starved_distil"] = [*settings["starved3"], *distil, f"model={headless}"]
     commands = []
     for name, assignments in settings.items():
         plain = "pretrain={zero_stage: 0, micro_batch_tokens: 999, offload: none, activation_checkpointing: false}"
@@ -90,6 +96,12 @@ def test_two_ranks_give_one_ranks_losses(jobs, name):
     assert_same_losses(*jobs[name])
 
 
+@pytest.mark.parametrize("name", ["distil1", "distil2", "distil3", "distil_masked"])
+def test_two_ranks_distil_one_ranks_student(jobs, name):
+    assert_same_losses(*jobs[name])
+    assert_same_run(*jobs[name], within=1e-4)
+
+
 def test_a_model_is_resized_and_given_its_head_before_it_is_sharded(jobs):
     """Resizing a model that ZeRO-3 has sharded sets its vocabulary size to 0."""
     assert_same_losses(*jobs["grown"])
@@ -98,7 +110,7 @@ def test_a_model_is_resized_and_given_its_head_before_it_is_sharded(jobs):
     assert config["vocab_size"] == len(tiny.wordpiece()) + 3
 
 
-@pytest.mark.parametrize("name", ["starved2", "starved3"])
+@pytest.mark.parametrize("name", ["starved2", "starved3", "starved_distil"])
 def test_a_rank_with_no_rows_keeps_step(jobs, name):
     """A rank that skips a pass for lack of rows or targets leaves the others waiting for ever."""
     store = json.loads((jobs[name][1] / "tokens/store.json").read_text())
