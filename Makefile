@@ -41,7 +41,7 @@ test-gpu: $(if $(GIVEN),,$(READY))
 
 # ARGS goes to the program, as in ARGS='--cases bert'.
 speed-gpu: $(if $(GIVEN),,$(READY))
-	$(OFFLINE) $(GPU_PYTHON) speed/gpu.py $(if $(SMALL),--small) $(ARGS)
+	$(OFFLINE) $(GPU_PYTHON) experiments/speed/gpu.py $(if $(SMALL),--small) $(ARGS)
 
 # The build is strict: a broken link or anchor fails it. The pages go to build/site.
 docs: $(READY)
@@ -55,13 +55,13 @@ lint: $(READY)
 
 # CORPUS is a file, folder or glob of real text.
 speed: $(READY)
-	$(BIN)/python speed/pretraining.py '$(CORPUS)'
-	$(BIN)/python speed/finetuning.py
-	$(BIN)/python speed/prediction.py '$(CORPUS)'
-	$(BIN)/python speed/quality.py '$(CORPUS)'
-	$(BIN)/python speed/corpus.py '$(CORPUS)'
-	$(BIN)/python speed/vocabulary.py '$(CORPUS)'
-	$(BIN)/python speed/recovery.py
-	$(BIN)/python speed/significance.py
-	$(BIN)/python speed/overall.py
-	$(BIN)/python speed/intervals.py
+	$(BIN)/python experiments/speed/pretraining.py '$(CORPUS)'
+	$(BIN)/python experiments/speed/finetuning.py
+	$(BIN)/python experiments/speed/prediction.py '$(CORPUS)'
+	$(BIN)/python experiments/speed/quality.py '$(CORPUS)'
+	$(BIN)/python experiments/speed/corpus.py '$(CORPUS)'
+	$(BIN)/python experiments/speed/vocabulary.py '$(CORPUS)'
+	$(BIN)/python experiments/speed/recovery.py
+	$(BIN)/python experiments/speed/significance.py
+	$(BIN)/python experiments/speed/overall.py
+	$(BIN)/python experiments/speed/intervals.py

@@ -45,7 +45,6 @@ nav:
   - Measurements:
       - Does adaptation help?: measurements/results.md
       - Pretraining settings: measurements/pretraining.md
-      - The study's plan: study/adaptation/plan.md
       - Fine-tuning scores: measurements/scores.md
       - Few labels: measurements/few-labels.md
       - Objectives at equal compute: measurements/objectives.md

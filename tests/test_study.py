@@ -1,4 +1,4 @@
-"""The programs of the study in docs/study/adaptation, on which its published verdicts rest."""
+"""The programs of the study in experiments/adaptation, on which its published verdicts rest."""
 
 import importlib
 from dataclasses import replace
@@ -17,7 +17,7 @@ from tests import tiny
 
 @pytest.fixture
 def program(monkeypatch):
-    monkeypatch.syspath_prepend(tiny.ROOT / "docs/study/adaptation")
+    monkeypatch.syspath_prepend(tiny.ROOT / "experiments/adaptation")
     return importlib.import_module
 
 

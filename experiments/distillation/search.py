@@ -24,8 +24,8 @@ from sublang.encoder.load import load_model, save_model
 from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.splits import Splits, read_splits, sample
 from sublang.eval.scoring.metrics import official_score
-from sublang.finetune.loop import finetune
-from sublang.finetune.preparation import prepare
+from sublang.finetune.training.loop import finetune
+from sublang.finetune.training.preparation import prepare
 from sublang.pretrain.snapshots import write_mix
 from sublang.storage.artifacts import read_log
 from sublang.storage.models import find_model

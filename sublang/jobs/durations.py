@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sublang.config.recipe import Finetune
 from sublang.eval.data.benchmark import Benchmark, load_benchmark
 from sublang.eval.data.splits import read_splits
-from sublang.finetune.preparation import prepare
-from sublang.finetune.timing import Pace, measure_pace
+from sublang.finetune.training.preparation import prepare
+from sublang.finetune.training.timing import Pace, measure_pace
 from sublang.inputs import files
 from sublang.stages.keys import Plan
 from sublang.stages.steering import probe_settings

@@ -16,9 +16,9 @@ from sublang.storage.artifacts import Stage, read_log, write_log
 from sublang.storage.models import ModelFiles, find_model
 
 if TYPE_CHECKING:
-    from sublang.finetune.loop import Outcome
-    from sublang.finetune.phases import Phase
-    from sublang.finetune.preparation import Prepared
+    from sublang.finetune.training.loop import Outcome
+    from sublang.finetune.training.phases import Phase
+    from sublang.finetune.training.preparation import Prepared
 
 PASSAGES, SOFT_LABELS, CUTOFF_CURVES = "passages.jsonl", "labels.npz", "cutoffs.jsonl"
 
@@ -47,7 +47,7 @@ class Finetunes:
 
     @cached_property
     def prepared(self) -> "Prepared":
-        from sublang.finetune.preparation import prepare
+        from sublang.finetune.training.preparation import prepare
 
         return prepare(self.benchmark, self.splits, self.model, self.settings)
 
@@ -57,8 +57,8 @@ class Finetunes:
 
     def build(self, stage: Stage, place: str = "", mirror: Callable[[dict[str, Any]], None] = lambda _: None) -> None:
         """Fine-tune and fill the stage's folder. Its progress shows `place`, and `mirror` gets each epoch's row."""
-        from sublang.finetune.loop import finetune
         from sublang.finetune.saved import save_task_model
+        from sublang.finetune.training.loop import finetune
 
         data, rate = self.prepared, stage.settings["finetune"]["learning_rate"]
         phases = self._phases(data, self.settings)
@@ -79,9 +79,9 @@ class Finetunes:
 
         No dev set is left, so the epoch, the calibration and the cut-offs are those that were fitted before.
         """
-        from sublang.finetune.calibration import Calibration
-        from sublang.finetune.loop import refit
         from sublang.finetune.saved import save_task_model
+        from sublang.finetune.training.calibration import Calibration
+        from sublang.finetune.training.loop import refit
 
         before, summary, splits = self.prepared, chosen.summary, self.prepared.splits
         examples = [*splits.train, *splits.dev, *splits.test]
@@ -101,8 +101,8 @@ class Finetunes:
         return used
 
     def _phases(self, data: "Prepared", settings: Finetune) -> list["Phase"]:
-        from sublang.finetune.phases import plain_phases
-        from sublang.finetune.self_training import load_soft_labels, student_phases
+        from sublang.finetune.training.phases import plain_phases
+        from sublang.finetune.training.self_training import load_soft_labels, student_phases
 
         if not (self.lesson and settings.self_training):
             return plain_phases(data, settings)
@@ -113,7 +113,7 @@ class Finetunes:
 def build_labels(stage: Stage, teacher: Stage, passages: Stage, precision: str) -> None:
     """Fill a stage with the soft labels that one fine-tuned teacher gives the passages."""
     from sublang.finetune.saved import load_task, open_model
-    from sublang.finetune.self_training import save_soft_labels, soft_labels
+    from sublang.finetune.training.self_training import save_soft_labels, soft_labels
 
     files = find_model(str(teacher.folder / "model"))
     model = open_model(files, load_task(files), precision)

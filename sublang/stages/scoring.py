@@ -118,7 +118,7 @@ def _workers(
 ) -> AbstractContextManager[Executor | None]:
     """Open the pool of fine-tuning workers, or yield None if this process is to train alone."""
     from sublang.encoder.device import device_name, pick_precision, training_device
-    from sublang.finetune.workers import workers, workers_per_device
+    from sublang.finetune.training.workers import workers, workers_per_device
 
     settings, ranks, device = setup.settings, setup.ranks, training_device()
     rates = len(settings.learning_rate) if isinstance(settings.learning_rate, list) else 1

@@ -68,7 +68,7 @@ def _identity_of(paths: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def _build_passages(stage: Stage, on: BenchmarkSetup, settings: SelfTraining, task: Any) -> None:
-    from sublang.finetune.passages import choose_passages
+    from sublang.finetune.selection.passages import choose_passages
 
     notes: Counter[str] = Counter()
     # In cross-validation every example is held out somewhere, and one set of passages serves all folds.

@@ -67,7 +67,7 @@ def test_a_term_becomes_one_token_and_upsets_no_other_word(change, model_of, fam
 @pytest.mark.parametrize("family", KINDS)
 @pytest.mark.slow
 def test_20000_terms_go_into_the_model_and_not_among_the_added_tokens(change, model_of, family):
-    """Thousands of added tokens make loading and encoding very slow. speed/vocabulary.py times both."""
+    """Thousands of added tokens make loading and encoding very slow. experiments/speed/vocabulary.py times both."""
     letters = np.random.default_rng(0).choice(list("bcdfgklmpqvxz"), (20_000, 7))
     terms = sorted({"".join(row) for row in letters})
     old, new = change(model_of(family), terms=terms)

@@ -10,7 +10,7 @@ import torch
 from sublang.config.recipe import Finetune
 from sublang.encoder import device
 from sublang.encoder.load import importing_deepspeed
-from sublang.finetune import workers
+from sublang.finetune.training import workers
 from sublang.storage.models import ModelFiles
 from tests import tiny
 from tests.pretrain.jobs import pretrain

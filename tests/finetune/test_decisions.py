@@ -13,10 +13,10 @@ from sublang.config.recipe import Finetune
 from sublang.errors import SublangError
 from sublang.eval.data.splits import Splits
 from sublang.eval.scoring.metrics import Scoring, official_score
-from sublang.finetune.calibration import fit_calibration
-from sublang.finetune.preparation import prepare
 from sublang.finetune.saved import save_task_model
 from sublang.finetune.tasks.classify import Labelled
+from sublang.finetune.training.calibration import fit_calibration
+from sublang.finetune.training.preparation import prepare
 from sublang.storage.models import find_model
 from tests.finetune.test_loop import TASKS, run, splits_of
 

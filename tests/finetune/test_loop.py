@@ -10,14 +10,15 @@ from sublang.errors import SublangError
 from sublang.eval.data.splits import Splits
 from sublang.eval.kind import find_kind
 from sublang.eval.scoring.metrics import Scoring, official_score
-from sublang.finetune import collapse, embeddings, runner
-from sublang.finetune.loop import finetune
-from sublang.finetune.preparation import prepare
+from sublang.finetune import runner
 from sublang.finetune.tasks.choice import Choice
 from sublang.finetune.tasks.classify import Labelled
 from sublang.finetune.tasks.ner import Tagged
 from sublang.finetune.tasks.qa import Answer, Question
-from sublang.finetune.training import Training
+from sublang.finetune.training import collapse, embeddings
+from sublang.finetune.training.loop import finetune
+from sublang.finetune.training.preparation import prepare
+from sublang.finetune.training.steps import Training
 from sublang.storage.models import find_model
 from tests import tiny
 

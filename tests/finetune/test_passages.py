@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.eval.scoring.metrics import Scoring
-from sublang.finetune import passages
-from sublang.finetune.passages import HeldOut, choose_passages
 from sublang.finetune.predictions import Input
+from sublang.finetune.selection import passages
+from sublang.finetune.selection.passages import HeldOut, choose_passages
 from sublang.finetune.tasks import task_class
 from sublang.finetune.tasks.classify import Labelled
 from sublang.finetune.tasks.ner import Tagged

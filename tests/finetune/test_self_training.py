@@ -9,11 +9,11 @@ import torch
 
 from sublang.config.finetuning import Finetune, SelfTraining
 from sublang.eval.scoring.metrics import official_score
-from sublang.finetune.loop import finetune
-from sublang.finetune.phases import masked
 from sublang.finetune.predictions import Input
-from sublang.finetune.preparation import prepare
-from sublang.finetune.self_training import load_soft_labels, save_soft_labels, student_epochs, student_phases
+from sublang.finetune.training.loop import finetune
+from sublang.finetune.training.phases import masked
+from sublang.finetune.training.preparation import prepare
+from sublang.finetune.training.self_training import load_soft_labels, save_soft_labels, student_epochs, student_phases
 from sublang.storage.models import find_model
 from tests.finetune.test_loop import made_up, splits_of
 

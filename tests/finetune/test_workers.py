@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import sublang
-from sublang.finetune.workers import workers
+from sublang.finetune.training.workers import workers
 from tests import tiny
 from tests.pretrain.jobs import started, wait_for
 
@@ -39,7 +39,7 @@ def test_a_recipe_leaves_its_fine_tunes_to_the_workers(cli, workdir, bert, monke
     more = {"sweep": {"variants": {"one": {}, "other": {"pretrain": {"steps": 2}}}}} if command == "sweep" else {}
     recipe = tiny.write_recipe(workdir, bert, {"diagnostic_tokens": 0}, benchmarks=[str(CLASSIFY)], **more)
     cli(command, recipe, "--out", "out", "--set=finetune.seeds=1")
-    monkeypatch.delattr("sublang.finetune.loop.finetune")  # from this process alone
+    monkeypatch.delattr("sublang.finetune.training.loop.finetune")  # from this process alone
     cli(command, recipe, "--out", "out", "--ranks=2")
     assert {len(row["scores"]) for row in json.loads((workdir / "out/results.json").read_text())["results"]} == {2}
 

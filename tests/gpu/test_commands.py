@@ -144,8 +144,8 @@ def test_a_whole_run_leaves_the_device_to_its_workers_and_its_model_serves(cli, 
     recipe = recipe_for(workdir, wide("bert"))
     student = "{passages: 100, epochs: 1, gold_epochs: 1}"
     settings = settings_of(precision="bf16", per_device=2, refit=True, self_training=student, mlm_weight=0.1)
-    monkeypatch.delattr("sublang.finetune.loop.Training")  # from this process alone
-    monkeypatch.delattr("sublang.finetune.self_training.soft_labels")
+    monkeypatch.delattr("sublang.finetune.training.loop.Training")  # from this process alone
+    monkeypatch.delattr("sublang.finetune.training.self_training.soft_labels")
     cli("run", recipe, "--out", "run", f"--set=benchmarks=[{tagging}]", *settings)
     rows = json.loads((workdir / "run/results.json").read_text())["results"]
     assert len(rows) == 3 and min(score for row in rows for score in row["scores"]) > 90

@@ -20,9 +20,10 @@ from sublang.eval.data.splits import read_splits
 from sublang.eval.scoring.floors import floor_scores
 from sublang.eval.scoring.metrics import official_score
 from sublang.eval.scoring.ranking import passage_key, rank, ranking_scores
-from sublang.finetune import runner, training
+from sublang.finetune import runner
 from sublang.finetune.saved import load_task, open_model
 from sublang.finetune.tasks.retrieve import Query
+from sublang.finetune.training import steps as training
 from sublang.inference import predict as prediction
 from sublang.storage.models import find_model
 from tests import tiny

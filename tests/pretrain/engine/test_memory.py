@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sublang.config.recipe import Finetune, Pretrain
 from sublang.encoder.device import autocast
 from sublang.encoder.load import load_model
-from sublang.finetune.workers import gpu_bytes
+from sublang.finetune.training.workers import gpu_bytes
 from sublang.pretrain.engine import memory
 from sublang.pretrain.engine.memory import Footprint, measure, sample_batch
 from sublang.pretrain.objectives import cross_entropy

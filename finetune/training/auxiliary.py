@@ -11,9 +11,9 @@ from sublang.encoder.batch import on_device
 from sublang.encoder.forward import Encoder
 from sublang.encoder.load import load_model
 from sublang.errors import SublangError
-from sublang.finetune.preparation import Prepared
 from sublang.finetune.runner import Runner
 from sublang.finetune.tasks.task import Item
+from sublang.finetune.training.preparation import Prepared
 
 MASK_RATE = 0.15
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from sublang.config.finetuning import Finetune, SelfTraining
-from sublang.finetune.phases import Phase
 from sublang.finetune.predictions import Input
-from sublang.finetune.preparation import Prepared
 from sublang.finetune.runner import Runner, run_items
 from sublang.finetune.tasks.task import Task
 from sublang.finetune.tasks.teachable import Teachable
+from sublang.finetune.training.phases import Phase
+from sublang.finetune.training.preparation import Prepared
 from sublang.runtime import console
 
 GOLD_RATE = 0.25  # of the peak

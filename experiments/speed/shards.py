@@ -27,7 +27,7 @@ from pathlib import Path
 
 import psutil
 
-sys.path.append(str(Path(__file__).parents[1]))  # for tests.hub
+sys.path.append(str(Path(__file__).parents[2]))  # for tests.hub
 
 CASES = ("files", "hub", "corpus", "tasks")
 

@@ -1,4 +1,4 @@
-"""What speed/gpu.py times. Each function has a process of its own, and returns its rate in each round."""
+"""What experiments/speed/gpu.py times. Each function has a process of its own, and returns its rate in each round."""
 
 import tempfile
 import time
@@ -20,7 +20,7 @@ from sublang.config.recipe import Evaluation, Recipe
 from sublang.domains.tokenizer.vocabulary import Vocabulary, encode_ids, load_tokenizer
 from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.splits import read_splits
-from sublang.finetune.preparation import prepare
+from sublang.finetune.training.preparation import prepare
 from sublang.jobs import evaluate as evaluate_job
 from sublang.storage.models import find_model
 

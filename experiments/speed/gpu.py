@@ -28,7 +28,7 @@ PRELOADED = [
     *(
         "sublang.pretrain.job",
         "sublang.jobs.evaluate",
-        "sublang.finetune.loop",
+        "sublang.finetune.training.loop",
         "mlflow.store.tracking.sqlalchemy_store",
     ),
     *("deepspeed", "transformers.trainer", "transformers.models.bert.modeling_bert", "matplotlib.figure"),

@@ -22,13 +22,13 @@ from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.splits import Splits, read_splits
 from sublang.eval.scoring.floors import floor_scores
 from sublang.eval.scoring.metrics import official_score
-from sublang.finetune.loop import finetune
-from sublang.finetune.passages import choose_passages
-from sublang.finetune.phases import plain_phases
 from sublang.finetune.predictions import Input
-from sublang.finetune.preparation import Prepared, prepare
 from sublang.finetune.runner import Runner
-from sublang.finetune.self_training import load_soft_labels, save_soft_labels, soft_labels, student_phases
+from sublang.finetune.selection.passages import choose_passages
+from sublang.finetune.training.loop import finetune
+from sublang.finetune.training.phases import plain_phases
+from sublang.finetune.training.preparation import Prepared, prepare
+from sublang.finetune.training.self_training import load_soft_labels, save_soft_labels, soft_labels, student_phases
 from sublang.storage.artifacts import read_log, write_json
 from sublang.storage.models import find_model
 

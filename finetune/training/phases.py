@@ -9,8 +9,8 @@ import numpy as np
 
 from sublang.config.recipe import Finetune
 from sublang.domains.tokenizer.vocabulary import Vocabulary
-from sublang.finetune.preparation import Prepared
 from sublang.finetune.tasks.task import Item, Task
+from sublang.finetune.training.preparation import Prepared
 
 # With `epochs: null`, aim for this many steps: a small training set fails from too few steps, not too few examples.
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 750, 3, 20

@@ -13,13 +13,13 @@ from sublang.config.recipe import Finetune
 from sublang.encoder.optimizer import rate_factor
 from sublang.errors import SublangError
 from sublang.eval.scoring.metrics import official_score
-from sublang.finetune.calibration import Calibration, fit_calibration
-from sublang.finetune.collapse import Collapsed, CollapseWatch
-from sublang.finetune.phases import Phase, plain_phases
-from sublang.finetune.preparation import Prepared
 from sublang.finetune.runner import run_items
 from sublang.finetune.tasks.task import Item, Task
-from sublang.finetune.training import Training
+from sublang.finetune.training.calibration import Calibration, fit_calibration
+from sublang.finetune.training.collapse import Collapsed, CollapseWatch
+from sublang.finetune.training.phases import Phase, plain_phases
+from sublang.finetune.training.preparation import Prepared
+from sublang.finetune.training.steps import Training
 from sublang.runtime import console
 
 Mirror = Callable[[dict[str, Any]], None]

@@ -16,11 +16,11 @@ from sublang.encoder.forward import Encoder
 from sublang.encoder.load import depths_of
 from sublang.encoder.optimizer import adamw, set_rate
 from sublang.encoder.replay import Replays, can_replay
-from sublang.finetune.auxiliary import MaskedLoss
-from sublang.finetune.embeddings import UsedRows
-from sublang.finetune.preparation import Prepared, start_model
 from sublang.finetune.runner import Runner
 from sublang.finetune.tasks.task import Item, Task
+from sublang.finetune.training.auxiliary import MaskedLoss
+from sublang.finetune.training.embeddings import UsedRows
+from sublang.finetune.training.preparation import Prepared, start_model
 
 MAX_GRAD_NORM = 1.0
 Weights = dict[str, torch.Tensor]

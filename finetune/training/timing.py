@@ -8,12 +8,12 @@ from itertools import chain, count
 import numpy as np
 
 from sublang.config.recipe import Finetune
-from sublang.finetune.phases import plain_phases
-from sublang.finetune.preparation import Prepared
 from sublang.finetune.runner import run_items
-from sublang.finetune.self_training import student_epochs
 from sublang.finetune.tasks.task import Item
-from sublang.finetune.training import Training
+from sublang.finetune.training.phases import plain_phases
+from sublang.finetune.training.preparation import Prepared
+from sublang.finetune.training.self_training import student_epochs
+from sublang.finetune.training.steps import Training
 
 _SECONDS, _READ_TOKENS = 1.5, 2000
 _USUAL_SHARE = 0.5  # of its epochs that a long fine-tune takes before it stops early

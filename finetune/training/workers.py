@@ -21,10 +21,10 @@ from sublang.config.recipe import Finetune
 from sublang.encoder.device import check_ranks, pick_device
 from sublang.encoder.families import FAMILIES
 from sublang.errors import SublangError
-from sublang.finetune.phases import MOST_EPOCHS
 from sublang.finetune.runner import PASS_TOKENS
 from sublang.finetune.tasks.task import DEFAULT_WINDOW
-from sublang.finetune.training import averaged_epochs
+from sublang.finetune.training.phases import MOST_EPOCHS
+from sublang.finetune.training.steps import averaged_epochs
 from sublang.storage.models import ModelFiles
 
 _MOST_PER_GPU = 6

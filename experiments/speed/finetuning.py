@@ -22,7 +22,7 @@ RATE, WARM_STEPS, TURN_STEPS = 1e-4, 3, 50
 
 
 def prepared(name: str, options: argparse.Namespace) -> tuple[Any, Finetune]:
-    from sublang.finetune.preparation import prepare
+    from sublang.finetune.training.preparation import prepare
 
     values = {"epochs": options.rounds + 2, "patience": None, "dev_size": 1, "test_size": 1}
     settings = Finetune.model_validate(values | {"precision": options.precision})
@@ -30,7 +30,7 @@ def prepared(name: str, options: argparse.Namespace) -> tuple[Any, Finetune]:
 
 
 def run_sublang(name: str, options: argparse.Namespace, turn: Turn) -> None:
-    from sublang.finetune.loop import finetune
+    from sublang.finetune.training.loop import finetune
 
     (data, settings), drawn, turns = prepared(name, options), [], 0
 

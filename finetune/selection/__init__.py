@@ -1,0 +1,1 @@
+"""Candidates, their fine-tunes, and the choice among them on dev."""

@@ -1,0 +1,1 @@
+"""One fine-tune: its data as tokens, its phases and its loop."""
