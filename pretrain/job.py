@@ -71,7 +71,7 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
         console.note(f"pretrain: {job.base.config['model_type']} has no fast path here, so it takes the stock forward")
     if isinstance(objective, Distillation):
         with autocast(world.device, precision):
-            objective.to(world.device).fit_projection(feed.training_sample(FITTED_TOKENS))
+            objective.to(world.device).fit_projection(list(feed.training_sample(FITTED_TOKENS)))
     if not resuming:
         if start.new and head_steps(settings):
             head = "RTD" if settings.objective == "rtd" else {"mlm": "MLM"}.get(objective.head, "language-model")

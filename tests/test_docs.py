@@ -3,7 +3,8 @@ import runpy
 import tomllib
 from pathlib import Path
 
-from sublang.stages import pretraining, trials
+from sublang.jobs import dashboard
+from sublang.stages import pretraining
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -17,7 +18,7 @@ def test_the_generated_pages_are_current():
 
 def test_every_curve_is_documented():
     page = (DOCS / "how-to/tracking.md").read_text()
-    assert not [name for name in (*pretraining.CURVES.values(), *trials.CURVES.values()) if f"`{name}`" not in page]
+    assert not [name for name in (*pretraining.CURVES.values(), *dashboard.CURVES.values()) if f"`{name}`" not in page]
 
 
 def test_every_link_leads_to_a_page_and_its_heading():

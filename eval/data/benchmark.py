@@ -1,7 +1,6 @@
 """The YAML file that describes a benchmark."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,11 +12,9 @@ from sublang.config.typed_yaml import Overrides, Section, locate_yaml, read_yaml
 from sublang.errors import SublangError, suggest
 from sublang.eval.data.cutting import Method
 from sublang.eval.data.downloads import Download, local_dataset
-from sublang.eval.data.readers import read_examples, split_member, task_files
+from sublang.eval.data.readers import split_member, task_files
 from sublang.eval.data.readers.reading import Reading
-from sublang.eval.data.readers.revisions import WatchedNotes, mark_revised
 from sublang.eval.data.readers.template import split_template
-from sublang.eval.data.twins import has_twins
 from sublang.eval.kind import find_kind
 from sublang.inputs import files
 from sublang.storage.artifacts import digest, fingerprint
@@ -26,7 +23,6 @@ SHIPPED = Path(__file__).parents[1] / "benchmarks"
 _DESCRIPTIVE = {"format", "name", "domain", "suite", "caveat", "licence", "citation", "unseen_labels", "repeated_text"}
 _OF_SOME_KINDS = ("positive", "no_label", "multilabel", "aligned")
 _PLACES = {"train", "dev", "test", "test_ids", "aligned", "download", "dataset"}
-_REVISED: dict[str, dict[str, str]] = {}  # by the hash of the settings and the data, so that each is read once
 
 
 class Aligned(Section):
@@ -130,10 +126,6 @@ class Benchmark(Reading):
             return "ids" if self._public else "text"
         return "labels" if self.stratify else "ids"
 
-    def as_first_released(self) -> Self:
-        """Returns the benchmark with the first release's splits, unless its file chooses."""
-        return self.model_copy(update={"stratify": bool(self.stratify)})
-
     @property
     def places(self) -> dict[str, str]:
         return {key: name for key in ("train", "dev", "test", "test_ids") if (name := getattr(self, key))}
@@ -168,22 +160,7 @@ class Benchmark(Reading):
         settings = self.model_dump(exclude=_DESCRIPTIVE | _PLACES | {"stratify"}, exclude_defaults=True)
         if self.is_cut and self.cut_by != "ids":
             settings |= {"stratify": True} if self.cut_by == "labels" else {"cut_by": "text"}
-        identity = {**settings, "metric": self.official_metric, "data": digest(contents)}
-        if (key := digest(identity)) not in _REVISED:
-            _REVISED[key] = self._revised()
-        return identity | _REVISED[key]
-
-    def _revised(self) -> dict[str, str]:
-        """Hashes the examples of local files, if the first release read them otherwise."""
-        if self.dataset or self.download or self.aligned or self.template:
-            return {}
-        notes, paths = WatchedNotes(), [Path(name) for key, name in self.places.items() if key != "test_ids"]
-        with suppress(SublangError):  # reading the splits reports it
-            train, *others = (read_examples(path, self.kind, self, notes) for path in paths)
-            if self.is_cut and self.stratify is not None and not self._public:
-                mark_revised(notes, has_twins(train))
-            return notes.revision([train, *others])
-        return {}
+        return {**settings, "metric": self.official_metric, "data": digest(contents)}
 
 
 def shipped_benchmarks() -> list[Benchmark]:

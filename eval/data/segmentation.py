@@ -13,7 +13,6 @@ _UNSPACED = (
 )
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 _INSIDE_A_WORD = re.compile(rf"(?<=[^\W{_UNSPACED}])[^\W{_UNSPACED}]")
-_UNSPACED_RUN = re.compile(rf"(?=\w\w)(?=[{_UNSPACED}].|.[{_UNSPACED}])")
 # The guard keeps a long run of spaces from being searched again at each of them.
 _BREAK = re.compile(r"""(?<=[.!?])["'\u201d\u2019)\]]*\s+|(?<!\s)\s*\n\s*""")
 _PARAGRAPH = re.compile(r"\n[^\S\n]*\n\s*")
@@ -46,11 +45,6 @@ def word_spans(text: str) -> list[Stretch]:
 
 def cuts_word(text: str, at: int) -> bool:
     return bool(_INSIDE_A_WORD.match(text, at))
-
-
-def unspaced_borders(text: str) -> set[int]:
-    """Finds the borders of words that only their script shows: those between two letters."""
-    return set() if text.isascii() else {match.start() + 1 for match in _UNSPACED_RUN.finditer(text)}
 
 
 def is_abbreviated(text: str, stop: int) -> bool:

@@ -16,7 +16,6 @@ from sublang.eval.data.readers import read_records, split_member, to_examples
 from sublang.eval.data.readers.aligned import read_aligned
 from sublang.eval.data.readers.hub import read_dataset
 from sublang.eval.data.readers.record import Record
-from sublang.eval.data.readers.revisions import WatchedNotes
 from sublang.eval.data.readers.template import read_by_template
 from sublang.eval.data.twins import with_twins_grouped, without_twins_of
 from sublang.eval.kind import find_kind
@@ -37,8 +36,6 @@ class Splits:
     notes: dict[str, int] = field(default_factory=dict)  # what reading repaired or left out
     on_dev: bool = False  # whether dev stands in for the test set
     folds: tuple["Splits", ...] = ()  # in cross-validation; `test` is theirs joined, `train` and `dev` the first's
-    # What the benchmark's identity gains. It has this already, unless its data had to be downloaded to find out.
-    revision: dict[str, str] = field(default_factory=dict)
     stratify: bool = False  # whether folds are to be cut by labels
 
     @property
@@ -56,22 +53,27 @@ class Splits:
         return replace(self, train=sample(self.train, train), dev=chosen, test=scored, on_dev=bool(on_dev))
 
 
+def fingerprint_of(splits: Splits) -> str:
+    """A hash of the examples as read. A corrected reader changes it, and saving a file anew does not."""
+    return digest([repr(splits.scoring), *(list(map(repr, examples)) for examples in splits.by_name.values())])
+
+
 def read_splits(benchmark: Benchmark) -> Splits:
-    notes = WatchedNotes()
+    notes: Counter[str] = Counter()
     found: dict[str, list[Any]] = {
         split: to_examples(_records(benchmark, name, notes), benchmark.kind, name)
         for split, name in benchmark.places.items()
         if split != "test_ids"
     }
-    revision = notes.revision(found.values())
     if benchmark.test_ids:
         found["train"], found["test"] = _listed_aside(found["train"], _locate(benchmark, benchmark.test_ids))
     if benchmark.is_cut:
         _cut(benchmark, found, notes)
+    as_given = dict(found)
     if benchmark.repeated_text == "skip" or not (benchmark.repeated_text or benchmark.is_public):
-        revision |= _skip_repeated(benchmark, found, notes)
+        _skip_repeated(benchmark, found, notes)
     scoring = scoring_of(benchmark, found["train"], list(chain(*found.values())))
-    _check_labels(benchmark, found, notes)
+    _check_labels(benchmark, as_given, notes)
     counts = dict(sorted((+notes).items()))
     return Splits(
         found["train"],
@@ -79,7 +81,6 @@ def read_splits(benchmark: Benchmark) -> Splits:
         found["test"],
         scoring,
         counts,
-        revision=revision,
         stratify=bool(benchmark.stratify),
     )
 
@@ -96,8 +97,8 @@ def _cut(benchmark: Benchmark, found: dict[str, list[Any]], notes: Counter[str])
             )
 
 
-def _skip_repeated(benchmark: Benchmark, found: dict[str, list[Any]], notes: Counter[str]) -> dict[str, str]:
-    """Leaves out the test examples whose text is in training. Returns what the benchmark's identity gains by that."""
+def _skip_repeated(benchmark: Benchmark, found: dict[str, list[Any]], notes: Counter[str]) -> None:
+    """Leaves out the test examples whose text is in training."""
     training_file = found["train"] if benchmark.dev else [*found["train"], *found["dev"]]
     trained = {example.plain_texts for example in training_file}
     kept = [example for example in found["test"] if example.plain_texts not in trained]
@@ -105,11 +106,8 @@ def _skip_repeated(benchmark: Benchmark, found: dict[str, list[Any]], notes: Cou
         raise SublangError(
             f"{benchmark.name}: every test example is in training too. Give other ones, or set repeated_text: score."
         )
-    if len(kept) == len(found["test"]):
-        return {}
     notes[REPEATED] += len(found["test"]) - len(kept)
     found["test"] = kept
-    return {"repeated_text": "skip"}
 
 
 def unseen_part(name: str, train: Sequence[Any], aside: list[Any], split: str, notes: Counter[str]) -> list[Any]:

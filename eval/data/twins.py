@@ -39,10 +39,6 @@ def with_twins_grouped(examples: Sequence[Any]) -> list[Any]:
     return [replace(each, group=groups[each.document]) if each.document in groups else each for each in examples]
 
 
-def has_twins(examples: Sequence[Example]) -> bool:
-    return len(np.unique(first_twins([_text_of(example) for example in examples]))) < len(examples)
-
-
 def without_twins_of(seen: Sequence[Example], scored: Sequence[Any]) -> list[Any]:
     """Leaves out the rows that repeat a seen one. Documents that only share a row cannot all be kept on one side."""
     firsts = first_twins([_text_of(example) for example in (*seen, *scored)])[len(seen) :]

@@ -8,7 +8,8 @@ from typing import Any
 
 from sublang.eval.report.answer import chosen_row, pretraining_step
 from sublang.eval.report.commands import again, for_benchmark, setting
-from sublang.eval.scoring.records import RunResults, ScoreRow
+from sublang.eval.scoring.records import LabelScores, RunResults, ScoreRow
+from sublang.eval.scoring.significance import LEVEL
 
 MOST_STEPS = 3
 _RISE = 0.5  # points on dev in the last third of the epochs, from which a curve is still rising
@@ -77,13 +78,25 @@ def _more_labels(results: RunResults) -> Iterator[Suggestion]:
 
 
 def _weakest_scarce_label(row: ScoreRow, counts: Mapping[str, int]) -> str | None:
-    best = max((each.f1 for each in row.by_label.values()), default=0)
-    weak = {
-        label: each.f1
-        for label, each in row.by_label.items()
-        if label in counts and counts[label] < _SCARCE and each.support >= _TESTED and each.f1 <= best - _BEHIND
-    }
+    """A scarce label that is behind one with more training examples, by more than the test set's luck explains."""
+    weak = {}
+    for label, scores in row.by_label.items():
+        if label in counts and counts[label] < _SCARCE and scores.support >= _TESTED:
+            commoner = [row.by_label[other] for other in row.by_label if counts.get(other, 0) > counts[label]]
+            if any(other.f1 >= scores.f1 + _BEHIND and _is_surely_ahead(other, scores) for other in commoner):
+                weak[label] = scores.f1
     return min(weak, key=weak.__getitem__, default=None)
+
+
+def _is_surely_ahead(better: LabelScores, worse: LabelScores) -> bool:
+    """Fisher's test, which takes each F1 as a share of the label's test examples."""
+    from scipy.stats import fisher_exact
+
+    table = []
+    for scores in (better, worse):
+        hits = round(scores.f1 / 100 * scores.support)
+        table.append([hits, scores.support - hits])
+    return fisher_exact(table, alternative="greater").pvalue < LEVEL / 2
 
 
 def _larger_budget(results: RunResults) -> Iterator[Suggestion]:

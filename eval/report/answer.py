@@ -32,8 +32,11 @@ def answers(results: RunResults, folder: Path) -> list[Answer]:
     for name in results.benchmarks:
         row, choice = chosen_row(results, name), results.best.get(name)
         kept = choice.folder if choice else "model" if results.run.command == "finetune" else None
-        interval = "" if row.low is None else f" (95% interval {row.low:.1f} to {row.high:.1f})"
-        score = f"{row.mean:.1f} {_METRICS.get(row.metric, row.metric.replace('_', ' '))}{interval}"
+        mean, low, high = row.mean, row.low, row.high
+        if of_kept := results.kept_scores.get(name):
+            mean, low, high = of_kept.score, of_kept.low, of_kept.high
+        interval = "" if low is None else f" (95% interval {low:.1f} to {high:.1f})"
+        score = f"{mean:.1f} {_METRICS.get(row.metric, row.metric.replace('_', ' '))}{interval}"
         lines = [_floor(results, row), *_steps(results, name)]
         found.append(Answer(name, row.model, as_typed(folder / kept) if kept else None, score, lines))
     return found

@@ -18,7 +18,7 @@ def as_typed(folder: Path) -> Path:
 
 
 def again(results: RunResults, folder: Path, changes: Mapping[str, Any]) -> str | None:
-    """Returns None for `evaluate` and `finetune` in the first release, which did not record their arguments."""
+    """Returns None for results of `evaluate` or `finetune` that do not hold their arguments."""
     run, folder = results.run, as_typed(folder)
     if run.command in ("run", "sweep"):
         arguments = [str(folder / "recipe.yaml")]

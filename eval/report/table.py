@@ -44,8 +44,19 @@ def main_table(results: RunResults) -> Table:
     )
 
 
+def summary_table(results: RunResults) -> Table:
+    """The results table, with each model's verdict over several benchmarks as its last rows."""
+    table = main_table(results)
+    rows = list(table.rows)
+    for overall in results.overall:
+        if len(overall.benchmarks) > 1 or (overall.benchmarks and overall.encoders):
+            model = overall.model if "model" in table.columns else ""
+            rows.append([*["overall", "", "", "", model, ""][: len(table.columns) - 3], *_comparison_cells(overall)])
+    return Table(table.columns, rows)
+
+
 def interval_table(results: RunResults) -> Table:
-    """Each score with its interval, and how it stands against the floor. The first release's results have neither."""
+    """Each score with its interval, and how it stands against the floor. Stored results may lack both."""
     floor_words = {"better": "above", "worse": "below", "cannot tell": "cannot tell"}
     rows = [
         [row.benchmark, row.model, f"{row.mean:.1f}", interval_of(row), floor_words[row.against_floor.verdict]]
@@ -183,23 +194,25 @@ def warnings(results: RunResults) -> list[str]:
     if results.sweep:
         stages |= {each.model: each for each in results.sweep.variants}
     lines = [f"{name}: {line}" for name, summary in stages.items() for line in summary.warnings]
-    for row in results.results:
-        subject, floors = f"{row.benchmark}: {row.model}", results.benchmarks[row.benchmark].floors
-        against = f"{row.mean:.1f}, against {row.floor:.1f} for {max(floors, key=floors.__getitem__, default=None)}"
-        if row.mean <= row.floor:
-            lines.append(f"{subject} does not beat the floor: {against}.")
-        elif not _beats_floor(row):
-            lines.append(f"{subject} is not clearly above the floor: {against}.")
-        few = {label for label, own in row.by_label.items() if own.support < HANDFUL}
-        if missing := {label: count for label, count in row.never_predicted.items() if label not in few}:
-            seeds = len(row.seeds)
-            names = [
-                label if count == seeds else f"{label} ({count} of {seeds} seeds)" for label, count in missing.items()
-            ]
-            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-            lines.append(f"{subject} never predicts {', '.join(names[:8])}{more}.")
-        lines += [f"{subject}, {line}" for line in (*_restarted_seeds(row), *_failed_seeds(row))]
-    return lines
+    return lines + [line for row in results.results for line in row_warnings(results, row)]
+
+
+def row_warnings(results: RunResults, row: ScoreRow) -> list[str]:
+    subject = f"{row.benchmark}: {row.model}"
+    floors = results.benchmarks[row.benchmark].floors
+    against = f"{row.mean:.1f}, against {row.floor:.1f} for {max(floors, key=floors.__getitem__, default=None)}"
+    lines = []
+    if row.mean <= row.floor:
+        lines.append(f"{subject} does not beat the floor: {against}.")
+    elif not _beats_floor(row):
+        lines.append(f"{subject} is not clearly above the floor: {against}.")
+    few = {label for label, scores in row.by_label.items() if scores.support < HANDFUL}
+    if missing := {label: count for label, count in row.never_predicted.items() if label not in few}:
+        seeds = len(row.seeds)
+        names = [label if count == seeds else f"{label} ({count} of {seeds} seeds)" for label, count in missing.items()]
+        more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+        lines.append(f"{subject} never predicts {', '.join(names[:8])}{more}.")
+    return lines + [f"{subject}, {line}" for line in (*_restarted_seeds(row), *_failed_seeds(row))]
 
 
 def _restarted_seeds(row: ScoreRow) -> list[str]:
@@ -222,35 +235,38 @@ def _failed_seeds(row: ScoreRow) -> list[str]:
     ]
 
 
-def remarks(results: RunResults) -> list[str]:
-    """The caveats that a reader must know before trusting the table."""
+def caveats(results: RunResults) -> list[str]:
+    """What a reader must know of the benchmarks before trusting the table."""
     by_caveat: dict[str, list[str]] = {}
     for name, benchmark in results.benchmarks.items():
-        caveats, repeated, size = (
-            list(benchmark.caveats),
-            benchmark.also_in_training,
-            benchmark.examples["test"],
-        )
+        lines = list(benchmark.caveats)
+        repeated = benchmark.also_in_training
+        size = benchmark.examples["test"]
         if repeated >= size / 20:
             rows = [row for row in results.rows_of(name) if row.without_overlap is not None]
             scores = " and ".join(f"{row.model} scores {row.without_overlap:.1f}" for row in rows)
-            caveats.append(
+            lines.append(
                 f"{repeated:,} of its {size:,} test examples also occur in training"
                 + (f"; without them, {scores}." if rows else ".")
             )
         if benchmark.unchecked:
-            caveats.append(
+            lines.append(
                 f"the corpus of {' and '.join(benchmark.unchecked)} was not decontaminated against it, so pretraining "
                 "may have seen its test text, and the score may be too high."
             )
         if benchmark.unlabelled:
-            caveats.append(
+            lines.append(
                 f"the student learnt from {benchmark.unlabelled['passages']:,} unlabelled passages. Its seeds share "
                 "their teachers, so its interval leaves out the teachers' luck."
             )
-        for caveat in caveats:
+        for caveat in lines:
             by_caveat.setdefault(caveat, []).append(name)
-    lines = [f"{', '.join(names)}: {caveat}" for caveat, names in by_caveat.items()]
+    return [f"{', '.join(names)}: {caveat}" for caveat, names in by_caveat.items()]
+
+
+def remarks(results: RunResults) -> list[str]:
+    """The caveats, and the limits of the method."""
+    lines = caveats(results)
     if any(each.p is None for each in results.comparisons):
         lines.append("A difference's interval takes two or more seeds (finetune.seeds) and two or more test documents.")
     once = results.run.command != "finetune" and not any(each.encoders for each in results.overall)

@@ -1,5 +1,6 @@
 """Prints tables and a run's results as plain text."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,28 +12,30 @@ from rich.table import Column, Table
 
 from sublang.eval.report import table as parts
 from sublang.eval.report.advice import next_steps
-from sublang.eval.report.answer import answers
+from sublang.eval.report.answer import answers, chosen_row
 from sublang.eval.scoring.records import RunResults
+from sublang.runtime import console
 
 
 def print_results(results: RunResults, folder: Path, file: TextIO | None = None) -> None:
-    """Print the tables, the sentences under them, and last the answer and the next steps for the run in `folder`."""
-    for make in (
-        parts.main_table,
-        parts.overall_table,
-        parts.interval_table,
-        parts.encoder_table,
-        parts.contrast_table,
-    ):
-        if (table := make(results)).rows:
+    """Print the table, a sentence for each benchmark and the next command. The report has the rest."""
+    found = answers(results, folder)
+    for caveat in parts.caveats(results):
+        console.warn(caveat)
+    for answer in found:
+        for warning in parts.row_warnings(results, chosen_row(results, answer.benchmark)):
+            console.warn(warning)
+    for table in (parts.summary_table(results), parts.contrast_table(results)):
+        if table.rows:
             print_table(table.columns, table.rows, file)
-    for say in (parts.headlines, parts.overall_lines, parts.blurb_lines, parts.choices, parts.warnings, parts.remarks):
-        for line in say(results):
-            print(line, file=file)
-    for answer in answers(results, folder):
-        print(f"\n{answer.sentence}", *answer.lines, sep="\n  ", file=file)
-    for number, step in enumerate(next_steps(results, folder), 1):
-        print(f"\n{number}. {step.title}. {step.reason}", *filter(None, [step.command]), sep="\n   ", file=file)
+    sentences = [answer.sentence for answer in found] or parts.headlines(results)
+    print(*sentences, *parts.blurb_lines(results), sep="\n", file=file)
+    step = next((step for step in next_steps(results, folder) if step.command), None)
+    kept = next((answer.folder for answer in found if answer.folder), None)
+    if step:
+        print(f"Next: {step.title}.\n  {step.command}", file=file)
+    elif kept:
+        print(f"Next: use it.\n  sublang predict {shlex.quote(str(kept))} FILE", file=file)
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[str]], file: TextIO | None = None) -> None:

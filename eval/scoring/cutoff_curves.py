@@ -10,6 +10,7 @@ from sublang.eval.scoring.records import CutoffCurve
 
 CUTOFFS = np.arange(1, 20) / 20
 _FEWEST_EXAMPLES, _MOST_LABELS = 3, 12
+CUTOFF_CURVES = "cutoffs.jsonl"  # in a fine-tune's folder
 
 
 def cutoff_curves(examples: Sequence[Any], probabilities: Sequence[Any]) -> dict[str, CutoffCurve]:

@@ -83,6 +83,14 @@ class CurvePoint(Record):
     scores: list[Number]
 
 
+class KeptScore(Record):
+    """One task model's own test score, with its 95% interval over the test documents."""
+
+    score: Number
+    low: Number
+    high: Number
+
+
 class Choice(Record):
     """The task model that dev chose for a benchmark."""
 
@@ -104,7 +112,7 @@ class ScoreRow(Record):
     metric: str
     scores: list[Number]
     mean: Number
-    low: Number | None = None  # the mean's 95% interval; the first release's results have none
+    low: Number | None = None  # the mean's 95% interval
     high: Number | None = None
     seeds: list[int]
     metrics: dict[str, Number] = {}
@@ -237,6 +245,7 @@ class RunResults(Record):
     benchmarks: dict[str, BenchmarkInfo]
     run: RunInfo
     best: dict[str, Choice] = {}  # by benchmark
+    kept_scores: dict[str, KeptScore] = {}  # of those
     corpus: CorpusSummary | None = None
     tokenizer: TokenizerSummary | None = None
     pretrain: PretrainSummary | None = None

@@ -6,6 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
+from sublang.eval.data.splits import Splits
 from sublang.eval.kind import find_kind
 from sublang.eval.scoring import error_analysis
 from sublang.eval.scoring.blurb import blurb_scores, departure
@@ -17,6 +18,7 @@ from sublang.eval.scoring.records import (
     RESULTS_FORMAT,
     AgainstFloor,
     BenchmarkInfo,
+    KeptScore,
     RunInfo,
     RunResults,
     ScoreRow,
@@ -56,8 +58,24 @@ def summarise(
         benchmarks=benchmarks,
         run=run,
         best=best,
+        kept_scores={outcome.benchmark.name: _kept_score(outcome) for outcome in outcomes if outcome.choice},
     )
     return results.model_copy(update={"blurb": blurb}) if (blurb := blurb_scores(outcomes, rows)) else results
+
+
+def _kept_score(outcome: BenchmarkResult) -> KeptScore:
+    """Dev chose the seed, so its test score is no luckier than another's."""
+    assert outcome.choice
+    splits = outcome.splits
+    (trial,) = (trial for trial in outcome.models[outcome.choice.model].trials if trial.seed == outcome.choice.seed)
+    score = trial.scores.overall[splits.scoring.metric]
+    low, high = _interval(splits, [tally(splits.scoring, splits.test, trial.predictions)])
+    return KeptScore(score=score, low=min(low, score), high=max(high, score))
+
+
+def _interval(splits: Splits, tallies: Sequence[np.ndarray]) -> tuple[float, float]:
+    known = {label for examples in splits.by_name.values() for example in examples for label in example.classes}
+    return interval(splits.scoring, tallies, [example.document for example in splits.test], len(known))
 
 
 def _describe(outcome: BenchmarkResult, also_in_training: int) -> BenchmarkInfo:
@@ -115,8 +133,7 @@ def _row(outcome: BenchmarkResult, model: str, unseen: Sequence[int], quoted: bo
     scores = [trial.scores.overall[splits.scoring.metric] for trial in trials]
     labels = sorted({label for trial in trials for label in trial.scores.f1_by_label})
     tallies = [tally(splits.scoring, splits.test, each) for each in seeds]
-    known = {label for examples in splits.by_name.values() for each in examples for label in each.classes}
-    low, high = interval(splits.scoring, tallies, [each.document for each in splits.test], len(known))
+    low, high = _interval(splits, tallies)
     fields = {
         "model": model,
         "benchmark": outcome.benchmark.name,

@@ -101,7 +101,7 @@ class EncoderSummary(Record):
     measured_on: str
 
 
-class Candidate(Record):
+class Probed(Record):
     """Weights that were probed: the base, a snapshot, or a snapshot mixed with the base."""
 
     name: str
@@ -114,10 +114,10 @@ class Candidate(Record):
 
 class Steering(Record):
     chosen: str  # the candidate in model/
-    candidates: list[Candidate]  # the base is the first
+    candidates: list[Probed]  # the base is the first
 
     @property
-    def along_the_way(self) -> list[Candidate]:
+    def along_the_way(self) -> list[Probed]:
         return [each for each in self.candidates if each.share in (0, 1)]
 
     @property

@@ -20,7 +20,7 @@ from sublang.eval.data.splits import Splits, read_splits
 from sublang.eval.scoring.floors import floor_predictions, floor_scores
 from sublang.eval.scoring.outcomes import STUDENT_SUFFIX
 from sublang.eval.scoring.records import RunResults, ScoreRow
-from sublang.stages.trials import used_splits
+from sublang.finetune.selection.data import Data
 from sublang.storage.artifacts import STAMP, read_log
 from sublang.storage.models import find_model
 
@@ -53,7 +53,7 @@ class Unit:
 
     @property
     def splits(self) -> Splits:
-        return used_splits(self.benchmark, read_splits(load_benchmark(self.benchmark)), self.recipe.finetune)
+        return Data.of(benchmark := load_benchmark(self.benchmark), read_splits(benchmark), self.recipe.finetune).used
 
     def run_recipe(self, *options: str) -> None:
         sublang("run", RECIPE, "--out", self.out, *(f"--set={each}" for each in self.assignments), *options)

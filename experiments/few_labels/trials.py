@@ -15,7 +15,7 @@ from typing import Any
 from adapt import adapt
 from filelock import FileLock
 
-from sublang.config.finetuning import FIRST_RELEASE, Finetune, SelfTraining
+from sublang.config.finetuning import Finetune, SelfTraining
 from sublang.encoder.device import device_name, pick_device, pick_precision
 from sublang.encoder.forward import Encoder
 from sublang.eval.data.benchmark import load_benchmark
@@ -48,7 +48,7 @@ class Variant:
 PLAIN = {"layer_decay": 1.0, "average_epochs": 1, "patience": 3}
 STUDENT = PLAIN | {"self_training": {"epochs": 2}}
 VARIANTS = {
-    "released": Variant(FIRST_RELEASE | {"patience": 3}),
+    "released": Variant(PLAIN | {"restarts": 0, "read_at": "first", "calibrate": False}),
     "plain": Variant(PLAIN),
     "longer": Variant(PLAIN | {"patience": None}, student_passes=2),
     "longer_five_passes": Variant(PLAIN | {"patience": None}, student_passes=5),

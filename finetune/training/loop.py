@@ -38,6 +38,15 @@ class Outcome:
     restarts: int = 0  # how often the rate was halved
 
 
+@dataclass(frozen=True)
+class Repeat:
+    """What dev chose in an earlier fine-tune. Once dev is trained on, it can no longer choose."""
+
+    epoch: int
+    calibration: Calibration
+    decoding: dict[str, Any]
+
+
 def finetune(
     data: Prepared,
     settings: Finetune,
@@ -47,13 +56,15 @@ def finetune(
     mirror: Mirror,
     phases: Sequence[Phase] | None = None,
     place: str = "",
+    repeat: Repeat | None = None,
 ) -> Outcome:
     """Fine-tunes one seed at the learning rate `peak`. `mirror` is given each epoch's row of the log."""
     phases, restarts, steps = phases or plain_phases(data, settings), 0, 0
     while True:
         watch = CollapseWatch(active=restarts < settings.restarts)
         try:
-            outcome = _attempt(data, settings, phases, peak / 2**restarts, seed, title, place, mirror, watch, steps)
+            rate = peak / 2**restarts
+            outcome = _attempt(data, settings, phases, rate, seed, title, place, mirror, watch, steps, repeat)
         except Collapsed as collapse:
             restarts, steps = restarts + 1, collapse.step
             console.warn(f"{title}: {collapse}, so it starts again at a rate of {peak / 2**restarts:g}.")
@@ -72,6 +83,7 @@ def _attempt(
     mirror: Mirror,
     watch: CollapseWatch,
     step: int,
+    repeat: Repeat | None,
 ) -> Outcome:
     splits, training = data.splits, Training(data, settings, seed, _used_ids(data, settings, phases))
     log: list[dict[str, Any]] = []
@@ -93,18 +105,25 @@ def _attempt(
                 outputs = run_items(training.runner, data.dev, len(splits.dev), advance)
                 fitted = training.task.calibrated(splits.dev, outputs)
                 dev = official_score(splits.scoring, splits.dev, fitted.decode_all(splits.dev, outputs))
-                if all(dev >= row["dev_score"] for row in log):
+                if repeat or all(dev >= row["dev_score"] for row in log):
                     best_epoch, best_task, best_outputs, best = epoch, fitted, outputs, weights()
             log.append({"step": step, "epoch": epoch, "loss": loss, "dev_score": dev})
             mirror(log[-1])
             if training.output_layer is not None:  # a vector's elements vary little in a sound model too
                 watch.check_outputs(outputs, epoch, step, phase.steps)
+            if repeat and epoch == repeat.epoch:
+                break
             if len(phases) == 1 and epoch - best_epoch == settings.patience and epoch < epochs:
                 console.note(f"{title}: stopped early, after epoch {epoch} of {epochs}. Dev was best at {best_epoch}.")
                 break
             current = min(epoch + 1, epochs)
 
         training.finish(best)
+        if repeat:
+            if training.output_layer is not None:
+                repeat.calibration.fold_into(training.output_layer)
+            training.task.restore(repeat.decoding)
+            return Outcome(log, best_epoch, [], [], training.model, training.task, repeat.calibration, [])
         calibration = Calibration()
         if settings.calibrate and training.output_layer is not None:
             calibration = fit_calibration(best_task, best_outputs)
@@ -116,24 +135,6 @@ def _attempt(
     on_test = list(map(best_task.confidence, splits.test, outputs))
     on_dev = list(map(best_task.confidence, splits.dev, best_outputs))
     return Outcome(log, best_epoch, predictions, on_test, training.model, best_task, calibration, on_dev)
-
-
-def refit(
-    data: Prepared, settings: Finetune, phases: Sequence[Phase], peak: float, seed: int, title: str, last_epoch: int
-) -> Training:
-    """Trains up to an epoch that was chosen before, with no dev set."""
-    training = Training(data, settings, seed, _used_ids(data, settings, phases))
-    work = sum([3 * phase.tokens for phase in phases for _ in range(phase.epochs)][:last_epoch])
-    with console.progress(title, work, None) as advance:
-        for _, epoch, loss in _epochs(training, phases, settings, peak, seed, advance):
-            if not math.isfinite(loss):
-                raise SublangError(f"{title}: the loss became {loss} in epoch {epoch}. Lower finetune.learning_rate.")
-            with training.after_epoch() as weights:
-                last = weights()
-            if epoch == last_epoch:
-                break
-    training.finish(last)
-    return training
 
 
 def _epochs(

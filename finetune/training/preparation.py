@@ -13,6 +13,7 @@ from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.encoder.load import in_head, load_model
 from sublang.errors import SublangError
 from sublang.eval.data.splits import Splits
+from sublang.eval.scoring.metrics import Scoring
 from sublang.finetune.tasks import task_class
 from sublang.finetune.tasks.task import DEFAULT_WINDOW, Item, Task
 from sublang.runtime import console
@@ -33,13 +34,32 @@ class Prepared:
 
 
 def prepare(name: str, splits: Splits, model: ModelFiles, settings: Finetune) -> Prepared:
+    """Sample the splits as the settings say, and encode them."""
     used = splits.sampled(settings.train_size, settings.dev_size, settings.test_size, settings.dev_only)
-    max_length = settings.max_length or min(DEFAULT_WINDOW, model.max_length or DEFAULT_WINDOW)
+    return encode(name, make_task(name, splits, model, settings), used, model, settings)
+
+
+def window_of(model: ModelFiles, settings: Finetune) -> int:
+    return settings.max_length or min(DEFAULT_WINDOW, model.max_length or DEFAULT_WINDOW)
+
+
+def weighs_classes(scoring: Scoring, settings: Finetune) -> bool:
+    """Macro F1 counts every class alike, so by default the loss does too."""
+    if settings.class_weights is None:
+        return scoring.metric == "macro_f1" and not scoring.multilabel
+    return settings.class_weights
+
+
+def make_task(name: str, splits: Splits, model: ModelFiles, settings: Finetune) -> Task:
     vocabulary = Vocabulary.load(model.folder, model.lowercase)
-    task = task_class(splits.scoring)(splits.train, splits.scoring, vocabulary, max_length)
+    task = task_class(splits.scoring)(splits.train, splits.scoring, vocabulary, window_of(model, settings))
     task.configure(settings)
     if settings.cutoff is not None:
         task.set_cutoff(settings.cutoff, f"{name}: finetune.cutoff")
+    return task
+
+
+def encode(name: str, task: Task, used: Splits, model: ModelFiles, settings: Finetune) -> Prepared:
     items: dict[str, list[Item]] = {}
     counts: dict[str, int] = {}
     for split, examples in used.by_name.items():
@@ -50,8 +70,9 @@ def prepare(name: str, splits: Splits, model: ModelFiles, settings: Finetune) ->
     if not items["train"]:
         raise SublangError(f"{name}: no training answer fits a window. Check them, or raise finetune.max_length.")
     if counts:
+        window = window_of(model, settings)
         console.warn(
-            f"{name} in windows of {max_length} tokens: {console.counted(counts)}. Every test example is still scored."
+            f"{name} in windows of {window} tokens: {console.counted(counts)}. Every test example is still scored."
         )
     skipped = len(items["train"]) - len(task.epoch(items["train"], settings, np.random.default_rng(0)))
     if skipped and task.skipped_items:
@@ -64,10 +85,7 @@ def start_model(data: Prepared, settings: Finetune, device: torch.device) -> tup
     task, scoring = copy.copy(data.task), data.splits.scoring
     loaded = load_model(data.model, task.head, task.vocabulary.size, task.labels)
     model, targets = loaded.model, np.concatenate([item.targets for item in data.train if item.targets is not None])
-    # Macro F1 counts every class alike, so the loss should too.
-    by_default = scoring.metric == "macro_f1" and not scoring.multilabel
-    wanted = by_default if settings.class_weights is None else settings.class_weights
-    if wanted and (weights := task.class_weights(targets)) is not None:
+    if weighs_classes(scoring, settings) and (weights := task.class_weights(targets)) is not None:
         task.weights = torch.tensor(weights, dtype=torch.float32, device=device)
 
     # Only the output layer: a hidden one in the head, or a new pooler, is unstable at a higher rate.

@@ -1,6 +1,6 @@
 """Distillation: at every token, the encoder predicts a larger encoder's hidden state."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from sublang.pretrain.objectives.cross_entropy import summed_cross_entropy
 from sublang.pretrain.objectives.mlm import MaskedLanguageModel
 from sublang.pretrain.objectives.objective import MicroBatch, Objective
 from sublang.pretrain.objectives.teacher import Teacher, TeacherInput
+from sublang.runtime import console
 
 FITTED_TOKENS = 20_000  # on which the projection is first fitted
 _RIDGE = 1.0
@@ -86,14 +87,16 @@ class Distillation(Objective):
         return 3 * (student + projection) + self.teacher.flop_count.forward(self._teacher_input(micro).batch)
 
     @torch.no_grad()
-    def fit_projection(self, sample: Iterable[MicroBatch]) -> None:
+    def fit_projection(self, sample: Sequence[MicroBatch]) -> None:
         """Standardise the states, and fit the projection by least squares: a random one would send the body noise."""
         self.eval()
         hidden = []
         states = []
-        for micro in sample:
-            hidden.append(self.encoder.hidden(read_everywhere(micro.batch)))
-            states.append(self.teacher.states(self._teacher_input(micro)))
+        with console.progress("pretrain: fitting the student to the teacher's scale", len(sample), None) as advance:
+            for micro in sample:
+                hidden.append(self.encoder.hidden(read_everywhere(micro.batch)))
+                states.append(self.teacher.states(self._teacher_input(micro)))
+                advance(1, micro.tokens)
         inputs = torch.nn.functional.pad(torch.cat(hidden).double(), (0, 1), value=1.0)
         outputs = torch.cat(states).double()
         self.mean.copy_(outputs.mean(0))

@@ -64,7 +64,7 @@ def list_shipped() -> None:
 
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]) -> None:
     """Write a finished run's report and tables again, and print its table."""
-    from sublang.stages.reporting import write_report
+    from sublang.jobs.reporting import write_report
 
     print_results(write_report(folder), folder)
 

@@ -62,10 +62,8 @@ def run(
         for columns, *rows in forecast(loaded, folder.resolve(), until, ranks):
             print_table(columns, rows)
     elif results := job.run(loaded, folder.resolve(), until, ranks):
+        console.note(f"report: {folder / 'report.html'}\nencoder: {folder / 'model'}")
         print_results(results, folder)
-        for choice in results.best.values():
-            console.note(f"task model: {folder / choice.folder}")
-        console.note(f"report: {folder / 'report.html'}\nmodel: {folder / 'model'}\ndashboard: sublang ui {folder}")
     else:
         console.note(f"stopped after {until}; the files are in {folder}")
 

@@ -7,28 +7,6 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from sublang.config.kinds import import_kind
 from sublang.config.typed_yaml import Section, dotted
 
-# The values at which keys that the first release lacked do what it did. At these they stay out of a stage's key.
-FIRST_RELEASE: dict[str, Any] = {
-    "restarts": 0,
-    "read_at": "first",
-    "layer_decay": 1.0,
-    "average_epochs": 1,
-    "calibrate": False,
-    "keep_best": False,
-}
-_UNSET: dict[str, Any] = dict.fromkeys(("cutoff", "folds", "self_training", "max_seeds"))
-_UNSET |= {"refit": False, "by_benchmark": {}, "margin": 1.0, "mlm_weight": 0.0, "learning_curve": []}
-# These decide which fine-tunes are run and kept, and change the result of none.
-_OF_THE_WHOLE = (
-    "seeds",
-    "max_seeds",
-    "margin",
-    "self_training",
-    "keep_best",
-    "refit",
-    "by_benchmark",
-    "learning_curve",
-)
 # One pool of workers serves all benchmarks, and one verdict covers them.
 _SHARED = ("by_benchmark", "per_device", "precision", "max_seeds", "margin")
 
@@ -157,27 +135,6 @@ class Finetune(Section):
         if self.self_training and (own := changes.get("self_training")):
             changes["self_training"] = values["self_training"] | own if isinstance(own, dict) else own
         return Finetune.model_validate(values | changes)
-
-    def as_first_released(self) -> Self:
-        """Returns the settings with the first release's behaviour wherever the user has not chosen."""
-        return self.model_copy(
-            update={key: old for key, old in FIRST_RELEASE.items() if key not in self.model_fields_set}
-        )
-
-    def for_keys(self, **options: Any) -> dict[str, Any]:
-        """Returns the settings for a key: those of `model_dump`, without the ones that change no result."""
-        idle = {key for key, old in (FIRST_RELEASE | _UNSET).items() if getattr(self, key) == old}
-        settings = self.model_dump(exclude={"per_device", *idle}, **options)
-        # A key leaves null out, as it does the idle 1, and from ten epochs on the two train differently.
-        phases = [self.epochs or AVERAGED_FROM]
-        if self.self_training:
-            phases += [self.self_training.epochs or 0, self.self_training.gold_epochs]
-        may_average = max(phases) >= AVERAGED_FROM
-        return settings | {"average_epochs": "auto"} if self.average_epochs is None and may_average else settings
-
-    def for_one_fine_tune(self) -> dict[str, Any]:
-        """Returns those settings of `for_keys` that decide a single fine-tune's result."""
-        return {key: value for key, value in self.for_keys().items() if key not in _OF_THE_WHOLE}
 
     def rates(self, width: int, kind: str) -> list[float]:
         """Returns the learning rates to try for a model of this width, on a task of this kind.

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any, Literal, Self, cast
 
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from sublang.config.finetuning import Finetune
 from sublang.config.steering import Steer
@@ -28,7 +27,6 @@ from sublang.config.typed_yaml import (
 from sublang.errors import SublangError, suggest
 
 SHIPPED = Path(__file__).parents[1] / "domains" / "recipes"
-_FIRST_CPU_RECIPES = {"mask_rate": 0.25, "learning_rate": 6e-4, "warmup": 0.2}  # their `pretrain`, as first released
 
 
 class Source(Section):
@@ -187,13 +185,6 @@ class Sweep(Section):
     contrasts: dict[str, str] = Field({}, description="Variants to compare with another too: `{adapted: control}`.")
 
 
-@dataclass(frozen=True)
-class _Inherited:
-    """The `pretrain` keys that a shipped CPU recipe gave. Two recipes are equal wherever their values came from."""
-
-    keys: Sequence[str] = field(default=(), compare=False)
-
-
 class Recipe(Section):
     format: Literal[1] = Field(1, description="The version of this schema.")
     name: str = Field(min_length=1, description="Names the run and its default folder. By default the file's name.")
@@ -220,7 +211,6 @@ class Recipe(Section):
     finetune: Finetune = Finetune.model_validate({})
     report: Report = Report.model_validate({})
     tracking: Tracking = Tracking.model_validate({})
-    _inherited: _Inherited = PrivateAttr(_Inherited())
 
     @field_validator("name")
     @classmethod
@@ -252,11 +242,6 @@ class Recipe(Section):
                 raise ValueError(f"{key} needs pretraining, and pretrain.steps is 0. Raise that, or remove the key.")
         return self
 
-    def as_first_released(self) -> Self:
-        """Returns the recipe with the first release's settings wherever the user has not chosen."""
-        pretrain = self.pretrain.model_copy(update={key: _FIRST_CPU_RECIPES[key] for key in self._inherited.keys})
-        return self.model_copy(update={"pretrain": pretrain, "finetune": self.finetune.as_first_released()})
-
     def to_yaml(self) -> str:
         return to_yaml(self.model_dump())
 
@@ -276,9 +261,6 @@ def load_recipe(
     outside_files = {"--corpus", "--vary", *(each.origin for each in overrides)}
     _anchor_paths(draft.with_assignments(overrides), Path.cwd(), only=lambda key: draft.origin(key) in outside_files)
     recipe = draft.check(Recipe)
-    small = tuple(f"{each}:" for each in SHIPPED.glob("*-cpu.yaml"))
-    inherited = [key for key in _FIRST_CPU_RECIPES if draft.origin(("pretrain", key)).startswith(small)]
-    recipe._inherited = _Inherited(inherited)
     for check in (phases_of, variants_of):
         check(recipe, draft)
     for varied in variants_of(recipe).values():

@@ -147,7 +147,8 @@ class Draft:
                         f"{origin}: {dotted(key[:depth])} is a list of {len(holder)}. "
                         "Give an item's number, counting from 0, or set the whole list."
                     )
-            elif holder.get(part) is None:
+            elif holder.get(part) is None or (isinstance(holder[part], bool) and depth < len(key) - 1):
+                # A section such as `self_training` may be given as a switch.
                 holder[part] = {}
                 self.origins[key[: depth + 1]] = origin
             if depth < len(key) - 1:

@@ -1,24 +1,30 @@
 """Estimates how long the stages other than pretraining will take, for `sublang run --plan`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sublang.config.recipe import Finetune
-from sublang.eval.data.benchmark import Benchmark, load_benchmark
+from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.splits import read_splits
+from sublang.finetune.selection.candidates import Candidate, line_up, planned_fits
+from sublang.finetune.selection.data import Data
 from sublang.finetune.training.preparation import prepare
 from sublang.finetune.training.timing import Pace, measure_pace
 from sublang.inputs import files
+from sublang.jobs.steering import planned_probes, probe_data
 from sublang.stages.keys import Plan
-from sublang.stages.steering import probe_settings
-from sublang.stages.trials import used_splits
-from sublang.stages.workload import workload
-from sublang.storage.models import ModelFiles, find_model
+from sublang.storage.models import ModelFiles
 
 _BYTES_A_SECOND = 1.4e6  # of text, into a corpus and a token store, on two cores
 _CORPUS_SECONDS = 4  # whatever its size, with the opening of MLflow's store
 _BYTES_A_TOKEN, _PACKED = 4.5, 3  # and how much smaller a compressed file is
-_PURPOSES = {"plain": "the encoders", "student": "students", "learning curve": "the learning curve"}
+_PURPOSES = {
+    "probe": "steering",
+    "encoder": "the encoders",
+    "teacher": "the teacher",
+    "student": "students",
+    "learning_curve": "the learning curve",
+}
 
 
 @dataclass(frozen=True)
@@ -55,46 +61,59 @@ def corpus_duration(plan: Plan) -> Duration:
     return Duration("corpus", f"about {size / 1e6:,.1f} MB, at a usual rate", _CORPUS_SECONDS + size / _BYTES_A_SECOND)
 
 
-def finetune_durations(plan: Plan, base: ModelFiles, large: str | None, side_by_side: int) -> Iterator[Duration]:
-    """Time a few steps on each benchmark. Fine-tunes that are finished are counted too."""
+def finetune_durations(plan: Plan, models: Mapping[str, ModelFiles], side_by_side: int) -> Iterator[Duration]:
+    """Time a few steps of each model on each benchmark. Fine-tunes that are finished are counted too.
+
+    The last of `models` is the one that dev is likeliest to prefer.
+    """
+    recipe = plan.recipe
     for benchmark in plan.benchmarks:
-        for each in _on_benchmark(plan, benchmark, base, large):
-            yield Duration(each.stage, f"{benchmark.name}: {each.work}", (each.seconds or 0) / side_by_side)
+        data = Data.of(benchmark, read_splits(benchmark), recipe.finetune.of_benchmark(benchmark.name))
+        candidates = line_up(data, dict(reversed([*models.items()])))
+        if recipe.steer:
+            samples = [probe_data(data, recipe.steer)]
+            candidates = planned_probes(samples, models["base"], recipe.steer, recipe.pretrain.steps) + candidates
+        for stage, work, seconds in _estimates(plan, data, candidates):
+            yield Duration(stage, f"{data.name}: {work}", seconds / side_by_side)
 
 
-def _on_benchmark(plan: Plan, benchmark: Benchmark, base: ModelFiles, large: str | None) -> Iterator[Duration]:
-    settings = plan.recipe.finetune.of_benchmark(benchmark.name)
-    splits, own = read_splits(benchmark), settings.self_training
+def _estimates(plan: Plan, data: Data, candidates: Sequence[Candidate]) -> Iterator[tuple[str, str, float]]:
+    paces: dict[tuple[str, bool], Pace] = {}
 
-    def pace_of(model: ModelFiles, chosen: Finetune) -> Pace:
-        part = used_splits(benchmark.name, splits, chosen).parts[0]
-        return measure_pace(prepare(benchmark.name, part, model, chosen), chosen)
+    def pace_of(candidate: Candidate) -> Pace:
+        key = candidate.model.fingerprint, candidate.role == "probe"
+        if key not in paces:
+            splits = candidate.data.views[0].splits
+            paces[key] = measure_pace(
+                prepare(data.name, splits, candidate.model, candidate.settings), candidate.settings
+            )
+        return paces[key]
 
-    if steer := plan.recipe.steer:
-        probing = probe_settings(settings, steer)
-        count = steer.probe_seeds * (2 + len(steer.snapshot_steps(plan.recipe.pretrain.steps)) + len(steer.mixes))
-        yield Duration("steer", f"{count} probes", count * pace_of(base, probing).plain(probing))
-    pace, passages = pace_of(base, settings), 0
-    if large:  # dev is likely to prefer it, so what follows is timed on it
-        plain = next(workload(settings, models=2))
-        yield Duration("finetune", f"{plain.count} for the small encoders", plain.count * pace.plain(settings))
-        pace = pace_of(find_model(large), settings)
-    if own:
-        size = _size_of(own.unlabelled) if own.unlabelled else text_bytes(plan)
-        passages = (
-            own.passages if size is None else min(own.passages, round(size / _BYTES_A_TOKEN / pace.example_tokens))
-        )
-    for work in workload(settings, models=2 if plan.recipe.pretrain.steps else 1):
-        its = (
-            pace_of(find_model(own.teacher), work.settings)
-            if own and own.teacher and work.purpose == "teacher"
-            else pace
-        )
-        one = its.student(settings, passages) if work.purpose == "student" else its.plain(work.settings)
-        seconds = work.count * one + work.labelling * its.labelling(passages)
-        yield Duration("finetune", f"{work.count} for {_PURPOSES.get(work.purpose, 'the teacher')}", seconds)
-    if settings.refit:
-        used = used_splits(benchmark.name, splits, settings).parts[0]
-        larger = sum(map(len, used.by_name.values())) / len(used.train)
-        seconds = pace.student(settings, passages) if own else larger * pace.plain(settings)
-        yield Duration("finetune", "1 on all the labels", seconds)
+    def seconds_of(candidate: Candidate) -> float:
+        if candidate.role == "student":
+            return pace_of(candidate).student(candidate.settings, passages)
+        return pace_of(candidate).plain(candidate.settings)
+
+    by_role = {candidate.role: candidate for candidate in reversed(candidates)}
+    passages = _passages(plan, data.settings, pace_of(by_role["encoder"]))
+    fits = planned_fits(candidates, plan.out, plan.recipe.seed)
+    for role in (role for role in _PURPOSES if role in by_role):
+        fitted = [fit.candidate for fit in fits if fit.candidate.role == role]
+        seconds = sum(map(seconds_of, fitted))
+        if role == "teacher":
+            seconds += by_role[role].settings.seeds * len(data.views) * pace_of(by_role[role]).labelling(passages)
+        yield "steer" if role == "probe" else "finetune", f"{len(fitted)} for {_PURPOSES[role]}", seconds
+    if data.settings.refit:
+        splits = data.views[0].splits
+        larger = sum(map(len, splits.by_name.values())) / len(splits.train)
+        seconds = seconds_of(by_role["student"]) if "student" in by_role else larger * seconds_of(by_role["encoder"])
+        yield "finetune", "1 on all the labels", seconds
+
+
+def _passages(plan: Plan, settings: Finetune, pace: Pace) -> int:
+    if not (self_training := settings.self_training):
+        return 0
+    size = _size_of(self_training.unlabelled) if self_training.unlabelled else text_bytes(plan)
+    if size is None:
+        return self_training.passages
+    return min(self_training.passages, round(size / _BYTES_A_TOKEN / pace.example_tokens))

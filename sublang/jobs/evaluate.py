@@ -1,6 +1,7 @@
 """`sublang evaluate` and `sublang finetune`: fine-tune and score encoders that exist already."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,16 @@ from sublang.errors import SublangError
 from sublang.eval.data.benchmark import load_benchmarks
 from sublang.eval.scoring.records import RunInfo, RunResults
 from sublang.eval.scoring.results import summarise
+from sublang.finetune.selection.data import read_data
+from sublang.finetune.selection.job import Job
+from sublang.jobs.dashboard import Dashboard
+from sublang.jobs.provenance import select_and_check
+from sublang.jobs.reporting import report_stage, versions_of
+from sublang.jobs.sources import task_sources
 from sublang.runtime import console
-from sublang.stages.code_versions import raised_versions
-from sublang.stages.earlier_defaults import benchmark_for, settings_for
-from sublang.stages.reporting import report_stage, versions_of
-from sublang.stages.scoring import finetune_and_score, read_benchmarks
-from sublang.stages.sources import task_sources
-from sublang.stages.trials import ScoringSetup
 from sublang.storage.artifacts import digest
 from sublang.storage.casing import check_case, is_cased
+from sublang.storage.code_versions import raised_versions
 from sublang.storage.models import ModelFiles, find_model
 from sublang.storage.run_folder import check_folder, claim, folder_id
 from sublang.storage.tracking import Tracker
@@ -92,30 +94,31 @@ def _score(
     ranks: int = 1,
 ) -> RunResults:
     check_folder(out, command)
-    settings, uri = settings_for(out, settings), tracking_uri(out.parent)
-    benchmarks = [benchmark_for(out, each) for each in load_benchmarks(names)]
+    uri = tracking_uri(out.parent)
+    benchmarks = load_benchmarks(names)
     for model in models.values():
         model.check_length(settings.finetune.max_length or 0, "finetune.max_length")
-    splits = read_benchmarks(benchmarks, settings.finetune, has_corpus=False, models=list(models.values()))
+    data = read_data(benchmarks, settings.finetune, list(models.values()), has_corpus=False)
+    sources = list(task_sources(benchmarks, settings.finetune))
     fingerprints = {
         "models": {name: model.fingerprint for name, model in models.items()},
         "benchmarks": {benchmark.name: digest(benchmark.identity()) for benchmark in benchmarks},
     }
     about: dict[str, Any] = {"name": out.name, "command": command, "fingerprints": fingerprints}
-    with claim(out, command, task_sources(benchmarks, settings.finetune)):
-        inputs = [list(models), fingerprints, settings.seed, settings.finetune.for_keys()]
+    with claim(out, command, sources):
+        inputs = [list(models), fingerprints, settings.seed, settings.finetune.model_dump(exclude={"per_device"})]
         key = digest([folder_id(out), *inputs, *raised_versions("finetune", "floors")])
         # The child runs are tagged `finetune`, so their parent needs another tag.
         tags = {"stage": "task_model" if command == "finetune" else command, "seed": settings.seed}
         tracker = Tracker(uri, settings.tracking.experiment, folder_id(out))
         with tracker.run(out.name, key, tags, settings.model_dump() | about) as parent:
-            keep = command == "finetune"
-            setup = ScoringSetup(settings.finetune, settings.seed, out, parent, ranks, keep, tag_domains=True)
-            outcomes = finetune_and_score(benchmarks, splits, models, setup)
-            if keep:
+            job = Job(out, settings.seed, Dashboard(parent, out, tags_domains=True), ranks, sources=sources)
+            if command == "finetune":
+                job = replace(job, kept_in={benchmarks[0].name: out / "model"}, needs_student=True)
                 (start,) = models.values()
                 if Path(start.name).is_dir():  # a model card follows it back to the run that adapted it
                     about["start"] = str(start.folder.resolve())
+            outcomes = select_and_check(data, models, job)
             about["arguments"] = [*models, "--benchmark", *names]
             info = RunInfo(**about, versions=versions_of(out, (), outcomes), settings=settings.model_dump())
             return report_stage(summarise(outcomes, info, settings.report.own_text), out, parent)

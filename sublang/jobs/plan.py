@@ -68,7 +68,7 @@ def _forecast(
     side_by_side = ranks if uses_gpu() else 1
     if not settings.steps:
         durations += [_start_duration(), corpus_duration(plan)]
-        durations += [] if until else finetune_durations(plan, plan.base, None, side_by_side)
+        durations += [] if until else finetune_durations(plan, {"base": plan.base}, side_by_side)
         return
     with _base_of(plan) as base:
         start = load_start(base, find_generator(recipe, base), Vocabulary.load(base.folder), settings, plan.teacher)
@@ -76,7 +76,10 @@ def _forecast(
         if not durations:
             durations.append(_start_duration())
         trial = try_out(start.objective, settings)
-        tuning = [] if until else list(finetune_durations(plan, base, large, side_by_side))
+        encoders = dict.fromkeys(("base", "adapted"), base)
+        if large:
+            encoders |= dict.fromkeys(("large base", "large adapted"), find_model(large))
+        tuning = [] if until else list(finetune_durations(plan, encoders, side_by_side))
     memory: Table = [("ZeRO stage", f"memory on each of {ranks} ranks" if ranks > 1 else "memory", "")]
     for stage in range(4):
         own = stage == settings.zero_stage

@@ -11,23 +11,24 @@ from pathlib import Path
 from sublang.config.phases import Phase, lay_out_phases, student_number
 from sublang.config.recipe import Recipe
 from sublang.errors import SublangError
-from sublang.eval.data.splits import Splits
 from sublang.eval.scoring.records import RunResults
+from sublang.finetune.selection.data import Data, read_data
+from sublang.finetune.selection.job import Job
+from sublang.finetune.selection.keeping import retire_stale
+from sublang.finetune.selection.unlabelled import Unlabelled
+from sublang.jobs.dashboard import Dashboard
+from sublang.jobs.encoders import LARGE_BASE, encoders_of, summarise_encoders
+from sublang.jobs.provenance import select_and_check
+from sublang.jobs.reporting import report_stage, results_of_run, versions_of
+from sublang.jobs.sources import corpus_sources, task_sources
+from sublang.jobs.steering import steer
 from sublang.runtime import console, stopping
 from sublang.runtime.failures import ReportedError, exported
 from sublang.runtime.shortages import LESS_MEMORY
-from sublang.stages.best import retire_stale
 from sublang.stages.dashboard import log_encoder
-from sublang.stages.earlier_defaults import settings_for
-from sublang.stages.encoders import LARGE_BASE, encoders_of, summarise_encoders
 from sublang.stages.keys import Plan, find_start, make_plan
 from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, follow, pretrain_stage
-from sublang.stages.reporting import report_stage, results_of_run, versions_of
-from sublang.stages.scoring import finetune_and_score, read_benchmarks
-from sublang.stages.sources import corpus_sources, task_sources
-from sublang.stages.steering import steer
-from sublang.stages.trials import ScoringSetup
 from sublang.storage.artifacts import write_text
 from sublang.storage.models import find_model
 from sublang.storage.run_folder import claim, folder_id
@@ -48,12 +49,11 @@ def run(
     recipe: Recipe, out: Path, until: str | None = None, ranks: int = 1, uri: str | None = None, title: str = ""
 ) -> RunResults | None:
     """Run the stages that are not finished, up to `until`. Returns the results if it got that far."""
-    recipe = settings_for(out, recipe)
     uri, phases = uri or tracking_uri(out.parent), lay_out_phases(recipe, out)
     stand_ins = _check_all_phases(phases, until)
     plan = stand_ins[0]
     starts = [model for stand_in in stand_ins for model in stand_in.models]
-    splits = [] if until else read_benchmarks(plan.benchmarks, recipe.finetune, True, starts)
+    benchmarks = [] if until else read_data(plan.benchmarks, recipe.finetune, starts, has_corpus=True)
     earlier: list[Plan] = []
     for phase in phases:
         plan = replace(make_plan(phase.recipe, phase.out) if earlier else plan, title=title)
@@ -70,7 +70,7 @@ def run(
                 break
             pretraining = pretrain_stage(plan, parent, None)
             if phase.out == out and not until:
-                return _score(recipe, phases, [*earlier, plan], splits, pretraining, parent, ranks)
+                return _score(recipe, phases, [*earlier, plan], benchmarks, pretraining, parent, ranks)
             log_encoder(plan, find_model(str(phase.out / "model")), pretraining)
         earlier.append(plan)
     return None
@@ -80,31 +80,31 @@ def _score(
     recipe: Recipe,
     phases: list[Phase],
     plans: Sequence[Plan],
-    splits: Sequence[Splits],
+    benchmarks: Sequence[Data],
     pretraining: Run,
     parent: Run,
     ranks: int,
 ) -> RunResults:
     """Everything after the last phase's pretraining: steer, fine-tune, keep the best models and report."""
     plan = plans[-1]
-    setup = ScoringSetup(
-        recipe.finetune,
-        recipe.seed,
+    corpus_files = [path for phase in phases for path in corpus_sources(phase.recipe.corpus)]
+    job = Job(
         plan.out,
-        parent,
+        recipe.seed,
+        Dashboard(parent, plan.out),
         ranks,
-        keeps_best=True,
-        corpus=plan.corpus,
-        corpus_files=[path for phase in phases for path in corpus_sources(phase.recipe.corpus)],
-        redact=plan.recipe.corpus.clean.redact,
+        kept_in={data.name: plan.out / "best" / data.name for data in benchmarks if data.settings.keep_best},
+        sources=[*task_sources(plan.benchmarks, recipe.finetune), *corpus_files],
+        unlabelled=Unlabelled(plan.corpus, plan.recipe.corpus.clean.redact),
     )
     start = plans[student_number(phases)]
     steering = None
     if recipe.steer:
-        steering = steer(plan, recipe.steer, find_start(start.recipe, start.out), splits, setup)
+        steering = steer(plan, recipe.steer, find_start(start.recipe, start.out), benchmarks, job)
+        parent.log_metrics(("probe/dev_score", probe.dev_score, probe.step) for probe in steering.along_the_way)
     log_encoder(plan, find_model(str(plan.out / "model")), pretraining)
     encoders = encoders_of(phases)
-    outcomes = finetune_and_score(plan.benchmarks, splits, encoders, setup)
+    outcomes = select_and_check(benchmarks, encoders, job)
     retire_stale(plan.out, [outcome.choice.folder for outcome in outcomes if outcome.choice])
     results = results_of_run(recipe, plans, start, outcomes, steering)
     if LARGE_BASE in encoders:
@@ -120,7 +120,6 @@ def run_as_rank(recipe: Recipe, out: Path) -> None:
     if pids := starters():
         stopping.end_with(pids)
     # Joining comes first: reading a large corpus for its fingerprint may take longer than ranks wait to meet.
-    recipe = settings_for(out, recipe)
     world, phases = join(), lay_out_phases(recipe, out)
     # After a stop the main rank gives the status; the launcher would take another's for a crash.
     with nullcontext() if world.is_main else suppress(stopping.Stopped), world.together():

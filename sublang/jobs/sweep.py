@@ -15,18 +15,20 @@ from sublang.eval.scoring.comparisons import compare_models, compare_overall
 from sublang.eval.scoring.records import RunInfo, RunResults, SweepSummary
 from sublang.eval.scoring.results import summarise
 from sublang.eval.scoring.summaries import VariantSummary
+from sublang.finetune.selection.data import read_data
+from sublang.finetune.selection.job import Job
+from sublang.finetune.selection.unlabelled import Unlabelled
+from sublang.jobs.dashboard import Dashboard
+from sublang.jobs.provenance import select_and_check
+from sublang.jobs.reporting import report_stage, versions_of
 from sublang.jobs.run import run
+from sublang.jobs.sources import corpus_sources, task_sources
 from sublang.runtime import console
-from sublang.stages.code_versions import raised_versions
-from sublang.stages.earlier_defaults import settings_for
 from sublang.stages.keys import Plan, make_plan
 from sublang.stages.prepare import corpus_stage, tokenizer_stages
 from sublang.stages.pretraining import check_pretraining, flops_of_a_step
-from sublang.stages.reporting import report_stage, versions_of
-from sublang.stages.scoring import finetune_and_score, read_benchmarks
-from sublang.stages.sources import corpus_sources, task_sources
-from sublang.stages.trials import ScoringSetup
 from sublang.storage.artifacts import digest, write_text
+from sublang.storage.code_versions import raised_versions
 from sublang.storage.models import find_model
 from sublang.storage.run_folder import check_folder, claim, folder_id
 from sublang.storage.tracking import Tracker, safe_name
@@ -53,7 +55,6 @@ def load_sweep(name: str, assignments: Overrides, corpus: Sequence[str], varied:
 
 
 def sweep(recipe: Recipe, out: Path, ranks: int = 1) -> RunResults:
-    recipe = settings_for(out, recipe)
     variants, uri = variants_of(recipe), tracking_uri(out.parent)
     _check(recipe, variants)
     check_folder(out, "sweep")
@@ -66,7 +67,7 @@ def sweep(recipe: Recipe, out: Path, ranks: int = 1) -> RunResults:
             check_pretraining(plan)
     first, *_ = starts.values()
     starting = [model for plan in starts.values() for model in plan.models]
-    splits = read_benchmarks(first.benchmarks, recipe.finetune, True, starting)
+    benchmarks = read_data(first.benchmarks, recipe.finetune, starting, has_corpus=True)
 
     with claim(out, "sweep", [*corpus_sources(recipe.corpus), *task_sources(first.benchmarks, recipe.finetune)]):
         write_text(out / "recipe.yaml", recipe.to_yaml())
@@ -84,17 +85,16 @@ def sweep(recipe: Recipe, out: Path, ranks: int = 1) -> RunResults:
         fingerprints = {name: model.fingerprint for name, model in models.items()}
         about = recipe.model_dump(include={"name", "description", "domain"}) | {"command": "sweep"}
         about |= {"fingerprints": fingerprints, "settings": recipe.model_dump()}
-        inputs = [fingerprints, first.fingerprints, recipe.seed, recipe.finetune.for_keys()]
+        inputs = [fingerprints, first.fingerprints, recipe.seed, recipe.finetune.model_dump(exclude={"per_device"})]
         key = digest([folder_id(out), *inputs, *raised_versions("finetune", "floors")])
         tags = {"stage": "sweep", "domain": recipe.domain, "recipe": recipe.name, "seed": recipe.seed}
         with Tracker(uri, recipe.tracking.experiment, folder_id(out)).run(
             f"{recipe.name}, sweep", key, tags, about
         ) as parent:
             corpus, every = next(iter(plans.values()))[-1].corpus, list(itertools.chain(*plans.values()))
-            setup = ScoringSetup(
-                recipe.finetune, recipe.seed, out, parent, ranks, corpus=corpus, redact=recipe.corpus.clean.redact
-            )
-            outcomes = finetune_and_score(first.benchmarks, splits, models, setup)
+            unlabelled = Unlabelled(corpus, recipe.corpus.clean.redact)
+            job = Job(out, recipe.seed, Dashboard(parent, out), ranks, unlabelled=unlabelled)
+            outcomes = select_and_check(benchmarks, models, job)
             info = RunInfo.model_validate(about | {"versions": versions_of(out, every, outcomes)})
             summary = SweepSummary(
                 equal=recipe.sweep.equal,

@@ -12,10 +12,10 @@ from sublang.domains.mixing import pools
 from sublang.domains.sources import describe_source
 from sublang.errors import SublangError
 from sublang.eval.data.benchmark import Benchmark, load_benchmark, load_benchmarks
+from sublang.eval.data.splits import fingerprint_of, read_splits
 from sublang.inputs import files
-from sublang.stages.code_versions import StageKind, raised_versions, versioned_stage
-from sublang.stages.earlier_defaults import benchmark_for
 from sublang.storage.artifacts import Stage, digest, fingerprint
+from sublang.storage.code_versions import StageKind, code_version, raised_versions, versioned_stage
 from sublang.storage.models import ModelFiles, find_model
 from sublang.storage.run_folder import check_folder, folder_id
 
@@ -25,13 +25,7 @@ _OPERATIONAL = {
     *("checkpoint_every", "checkpoints_kept", "log_every", "heldout_every", "time_limit_minutes", "max_skipped_steps"),
     *("diagnostic_tokens", "compile"),
 }
-_ADDED = (
-    "plateau",
-    "frozen_layers",
-    "noise_rate",
-    "noise_span",
-    "teacher",
-)  # since the first release; out of the key while unset
+_EXAMPLES = "benchmarks' examples"
 
 
 @dataclass(frozen=True)
@@ -112,7 +106,6 @@ class Plan:
         settings = recipe.pretrain.model_dump(exclude=_OPERATIONAL)
         settings["generator"] = (generator := find_generator(recipe, self.base)) and generator.fingerprint
         settings["teacher"] = self.teacher and self.teacher.fingerprint
-        settings = {name: own for name, own in settings.items() if own or name not in _ADDED}
         if recipe.pretrain.mask_unit != "term":  # the diagnostics alone use them
             del settings["terms"], settings["mined_terms"]
         elif isinstance(terms := recipe.pretrain.terms, str):
@@ -146,7 +139,7 @@ class Plan:
     def key(self) -> str:
         """The key of the parent run in MLflow. The same recipe, data and code in the same folder continue one run."""
         settings = self.recipe.model_dump(include={"name", "domain", "tokenizer", "steer"}, exclude_none=True)
-        settings["finetune"] = self.recipe.finetune.for_keys(exclude_none=True)
+        settings["finetune"] = self.recipe.finetune.model_dump(exclude={"per_device"})
         return digest([folder_id(self.out), self._training, self.fingerprints, settings, *raised_versions()])
 
 
@@ -180,11 +173,11 @@ def find_teacher(recipe: Recipe) -> ModelFiles | None:
         raise SublangError(f"pretrain.teacher: {str(error).removeprefix('model: ')}") from None
 
 
-def guarded_benchmarks(recipe: Recipe, out: Path) -> list[Benchmark]:
+def guarded_benchmarks(recipe: Recipe) -> list[Benchmark]:
     """List the benchmarks that the corpus is decontaminated against."""
     settings = recipe.corpus
     named = (*load_benchmarks(settings.decontaminate.benchmarks), *load_benchmarks(recipe.benchmarks))
-    every = [benchmark_for(out, each) for each in (*named, *map(load_benchmark, settings.source_benchmarks))]
+    every = [*named, *map(load_benchmark, settings.source_benchmarks)]
     return list({digest(each.identity()): each for each in every}.values()) if settings.decontaminate.enabled else []
 
 
@@ -197,18 +190,30 @@ def guard_digest(guarded: Sequence[Benchmark]) -> str:
     return digest(sorted(digest(each.identity()) for each in guarded))
 
 
+def kept_while_pretraining(corpus: Stage) -> Stage:
+    """The corpus as earlier code built it, if a stopped run needs that to resume. Otherwise `corpus` itself."""
+    out = corpus.folder.parent
+    built = (corpus.stamp() or {}).get("settings", {})
+    is_under_way = (out / "pretrain").is_dir() and not (out / "results.json").exists()
+    if not is_under_way or built.get("version", 1) >= code_version("corpus"):
+        return corpus
+    inputs = {**corpus.settings.get("inputs", {}), _EXAMPLES: built.get(f"inputs.{_EXAMPLES}")}
+    earlier = replace(corpus, settings={**corpus.settings, "version": built.get("version"), "inputs": inputs})
+    return earlier if earlier.finished else corpus
+
+
 def make_plan(recipe: Recipe, out: Path) -> Plan:
     """Find every input and refuse what cannot work. Nothing is written."""
     check_folder(out, "run")
-    benchmarks = [benchmark_for(out, each) for each in load_benchmarks(recipe.benchmarks)]
+    benchmarks = load_benchmarks(recipe.benchmarks)
     settings = recipe.corpus
     for source in settings.all_sources:
         if source.path and out.is_relative_to(Path(source.path).resolve()):
             raise SublangError(
                 f"--out {out}: it lies in the source {source.path}, and would be read too. Give another."
             )
-    borrowed = {name: benchmark_for(out, load_benchmark(name)) for name in settings.source_benchmarks}
-    guarded = guarded_benchmarks(recipe, out)
+    borrowed = {name: load_benchmark(name) for name in settings.source_benchmarks}
+    guarded = guarded_benchmarks(recipe)
 
     def describe(source: Source) -> dict[str, Any]:
         return describe_source(source) | (
@@ -217,9 +222,10 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
 
     described = settings.model_dump(exclude={"executor", "workers", "slurm", "general"})
     del described["decontaminate"]["benchmarks"]  # they count among the inputs, wherever the recipe names them
-    if settings.decontaminate.action == "drop":  # as in the first release
+    # Format 1 of a corpus's key spells these two defaults by leaving them out.
+    if settings.decontaminate.action == "drop":
         del described["decontaminate"]["action"]
-    if not settings.clean.markdown:  # so that corpora from before this key existed are still reused
+    if not settings.clean.markdown:
         del described["clean"]["markdown"]
     described["sources"] = [describe(source) for source in settings.sources]
     if settings.general:
@@ -245,5 +251,10 @@ def make_plan(recipe: Recipe, out: Path) -> Plan:
         inputs["cross-validation"] = digest(scored_whole)
     if settings.max_tokens:
         inputs |= {"model": base.fingerprint, "mix": digest([vars(pool) for pool in pools(settings)])}
+    # A corrected reader, or `repeated_text`, may take other examples from the same files.
+    local = [benchmark for benchmark in (*guarded, *borrowed.values()) if benchmark.local_files]
+    if local:
+        inputs[_EXAMPLES] = digest(sorted({fingerprint_of(read_splits(benchmark)) for benchmark in local}))
     corpus = versioned_stage("corpus", "corpus", out / "corpus", {"corpus": described, "inputs": inputs})
+    corpus = kept_while_pretraining(corpus)
     return Plan(recipe, out, base, benchmarks, guarded, corpus, find_teacher(recipe))

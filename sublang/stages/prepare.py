@@ -12,11 +12,10 @@ from sublang.eval.data.benchmark import Benchmark, load_benchmark
 from sublang.eval.data.splits import read_splits
 from sublang.eval.scoring.summaries import SourceCounts
 from sublang.runtime import console
-from sublang.stages.code_versions import missed_versions
 from sublang.stages.dashboard import corpus_dataset
-from sublang.stages.earlier_defaults import benchmark_for
 from sublang.stages.keys import Plan, cross_validated_names
 from sublang.storage.artifacts import STAMP, WORK, Stage, fingerprint, flush_folder
+from sublang.storage.code_versions import code_version
 from sublang.storage.publishing import link
 from sublang.storage.run_folder import versions_in
 from sublang.storage.tracking import Run
@@ -29,10 +28,10 @@ def corpus_stage(plan: Plan, parent: Run | None) -> None:
     _ensure(plan, plan.corpus, parent, make_corpus)
     if parent:
         parent.log_datasets([corpus_dataset(plan)])
-    for version in missed_versions("corpus", plan.corpus):
+    if (plan.corpus.settings.get("version") or 1) < code_version("corpus"):
         console.warn(
-            f"corpus: kept, so that this run can finish, although {plan.corpus.reasons[version]} now. The first "
-            "command after it has finished builds it again, and pretrains again if the text has changed."
+            f"corpus: kept, so that this run can finish, although {plan.corpus.reasons[code_version('corpus')]} now. "
+            "The first command after it has finished builds it again, and pretrains again if the text has changed."
         )
 
 
@@ -57,9 +56,7 @@ def make_corpus(plan: Plan, folder: Path, work: Path) -> dict[str, Any]:
         for split in ("train", "dev", "test") if scored_whole else ("dev", "test"):
             for example in getattr(splits, split):
                 guarded.update(dict.fromkeys(example.texts, f"{benchmark.name} {split} {example.id}"))
-    training_text = {
-        name: _training_text(benchmark_for(plan.out, load_benchmark(name))) for name in settings.source_benchmarks
-    }
+    training_text = {name: _training_text(load_benchmark(name)) for name in settings.source_benchmarks}
     stats = build_corpus(settings, Inputs(guarded, training_text, save_tokenizer), folder, work)
 
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in stats["dropped"].items())
@@ -135,7 +132,7 @@ def _ensure(plan: Plan, stage: Stage, parent: Run | None, build: Build) -> None:
     with parent.child(stage.name, stage.key, {"stage": stage.name}, stage.settings) if parent else nullcontext() as run:
         siblings = (replace(stage, folder=out / stage.folder.name) for out in plan.siblings)
         if stage.finished:
-            stage.tidy()  # the first release left its work there, if it was killed at the end
+            stage.tidy()  # a kill at the very end may have left its work there
             console.note(f"{stage.name}: reused")
         elif sibling := next((each for each in siblings if each.finished), None):
             with stage.building(sibling.versions) as (folder, summary):

@@ -161,7 +161,7 @@ class Stage:
 
     @property
     def versions(self) -> Versions:
-        """The versions that built the folder. Empty for a stamp of the first release, which recorded none."""
+        """The versions that built the folder. Empty if its stamp has none."""
         return read_json(self.folder / STAMP, STAGE_FORMAT).get("versions", {})
 
     def changes(self) -> str:

@@ -14,7 +14,6 @@ from sublang.storage.versions import Versions, merge_versions
 
 RUN_FORMAT = 1
 _UNRECORDED = "versions_of_unrecorded_stages"
-_DEFAULTS = "defaults"  # which release's a folder runs on; the first release did not record it
 _RESULTS = (
     "finetune",
     "self_training",
@@ -60,15 +59,6 @@ def folder_id(out: Path) -> str:
     return read_json(out / "run.json", RUN_FORMAT)["id"]
 
 
-def began_in_first_release(out: Path) -> bool:
-    """Whether the first release made this run folder, or the one whose phase or variant it is."""
-    owner = out.parents[1] if out.parent.name in ("earlier", "variants") else out
-    return any(
-        path.is_file() and _DEFAULTS not in read_json(path, RUN_FORMAT)
-        for path in {out / "run.json", owner / "run.json"}
-    )
-
-
 def folder_of_run(model: Path) -> Path:
     """The run folder that a model's folder lies in, if it lies in one: as model/, or as best/BENCHMARK/."""
     parent = model.resolve().parent
@@ -78,7 +68,7 @@ def folder_of_run(model: Path) -> Path:
 def versions_in(out: Path, recorded: Iterable[Versions]) -> dict[str, str]:
     """Merge the versions that stages of the claimed folder `out` recorded.
 
-    The first release's stages recorded none. They get those that its results.json had, or else count as unknown.
+    A stage that recorded none gets those that the folder's results.json had then, or else counts as unknown.
     """
     otherwise = read_json(out / "run.json", RUN_FORMAT).get(_UNRECORDED, {})
     return merge_versions(each or otherwise for each in recorded)
@@ -87,9 +77,9 @@ def versions_in(out: Path, recorded: Iterable[Versions]) -> dict[str, str]:
 def _write_run_file(out: Path, command: str) -> None:
     if not (path := out / "run.json").exists():
         about = {"format": RUN_FORMAT, "id": uuid.uuid4().hex, "command": command}
-        write_json(path, about | {_UNRECORDED: {}, _DEFAULTS: 2})
+        write_json(path, about | {_UNRECORDED: {}})
     elif _UNRECORDED not in (stored := read_json(path, RUN_FORMAT)):
-        # A folder of the first release. Its results.json is about to be replaced or shelved, so its versions move here.
+        # Only its results.json names the versions, and that is about to be replaced or shelved.
         stored[_UNRECORDED] = {}
         with suppress(SublangError, KeyError):
             stored[_UNRECORDED] = read_json(out / "results.json", newest_format=1)["run"]["versions"]

@@ -172,3 +172,11 @@ def test_too_many_values_are_refused_before_any_is_built(tmp_path, monkeypatch):
     monkeypatch.setattr("yaml.compose", None)
     with pytest.raises(SublangError, match=r"a.yaml:101: the settings have over 100 values"):
         load_recipe(write(tmp_path / "a.yaml", "seed:\n" + "- 1\n" * 200))
+
+
+@pytest.mark.parametrize("switch", ["true", "false"])
+def test_a_key_can_be_set_within_a_section_that_is_given_as_a_switch(tmp_path, switch):
+    recipe = write(tmp_path / "a.yaml", f"extends: demo\nfinetune: {{self_training: {switch}}}\n")
+    assert load_recipe(recipe, ["finetune.self_training.epochs=3"]).finetune.self_training.epochs == 3
+    with pytest.raises(SublangError, match=r"finetune\.calibrate"):
+        load_recipe(recipe, ["finetune.calibrate=true", "finetune.calibrate.epochs=3"])

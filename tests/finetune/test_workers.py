@@ -39,7 +39,7 @@ def test_a_recipe_leaves_its_fine_tunes_to_the_workers(cli, workdir, bert, monke
     more = {"sweep": {"variants": {"one": {}, "other": {"pretrain": {"steps": 2}}}}} if command == "sweep" else {}
     recipe = tiny.write_recipe(workdir, bert, {"diagnostic_tokens": 0}, benchmarks=[str(CLASSIFY)], **more)
     cli(command, recipe, "--out", "out", "--set=finetune.seeds=1")
-    monkeypatch.delattr("sublang.finetune.training.loop.finetune")  # from this process alone
+    monkeypatch.delattr("sublang.finetune.training.fit.finetune")  # from this process alone
     cli(command, recipe, "--out", "out", "--ranks=2")
     assert {len(row["scores"]) for row in json.loads((workdir / "out/results.json").read_text())["results"]} == {2}
 
@@ -88,7 +88,7 @@ def test_no_worker_outlives_the_command(workdir, bert, whom, sent, status, words
     many = [f"--set=finetune.{each}" for each in ("epochs=3", "seeds=100")]
     arguments = ["evaluate", str(bert), "--benchmark", str(CLASSIFY), "--out", str(workdir / "out"), "--ranks=2"]
     with started([*arguments, *many], log := workdir / "log") as job:
-        wait_for(lambda: any(workdir.glob("out/finetune/*/*/seed-0")) or not job.is_alive())
+        wait_for(lambda: any(workdir.glob("out/finetune/*/*/trials/[!.]*")) or not job.is_alive())
         command = psutil.Process(job.pid)
         spawned = [each for each in command.children() if "--multiprocessing-fork" in each.cmdline()]
         assert len(spawned) == 2

@@ -57,7 +57,8 @@ def test_no_dev_or_test_text_reaches_a_student_and_dev_alone_chooses(cli, workdi
     plain, student = sorted(results["results"], key=lambda row: row["model"])
     kept = student if max(student["dev_scores"][0]) > max(plain["dev_scores"][0]) else plain
     assert results["results"][-1] == kept and results["best"]["own"]["model"] == kept["model"]
-    assert len(student["taught_by"]) == 2 and f"model/ holds {kept['model']}, seed 0. On dev" in said.out
+    assert len(student["taught_by"]) == 2 and f"use {kept['model']}, in one/model" in said.out
+    assert results["kept_scores"]["own"]["score"] == kept["scores"][0]
 
     # With the test labels swapped, every test score turns over, and the same weights are kept.
     swapped = [
@@ -122,7 +123,7 @@ def test_init_run_and_predict_give_the_best_models_predictions(cli, workdir, ber
     small = ("pretrain.steps=1", "pretrain.diagnostic_tokens=0", "corpus.workers=1", "finetune.folds=2")
     command = ("run", "notes.yaml", "--out", "out", *QUICK, *(f"--set={each}" for each in small))
     command += ("--set=finetune.by_benchmark.labels.epochs=3",)
-    assert "task model: out/best/labels" in cli(*command).err
+    assert "in out/best/labels" in cli(*command).out
     found = [json.loads(line) for line in cli("predict", "out", "notes").out.splitlines()]
     assert len(found) == 12 and all(each["scores"].keys() == {"pain", "fever"} for each in found)
 

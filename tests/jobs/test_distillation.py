@@ -137,14 +137,14 @@ def test_a_large_model_is_adapted_and_then_teaches_a_small_one(cli, workdir, hea
     recipe = write_recipe(workdir, teacher, then=then)
     planned = cli("run", recipe, "--out", "run", "--plan").out
     assert "tickets: 4 models" in planned and "for the small encoders" in planned and "taught by" in planned
-    shown = cli("run", recipe, "--out", "run").out
+    cli("run", recipe, "--out", "run")
     results = results_in(workdir / "run")
     encoders = results["encoders"]
     assert [row["model"] for row in results["results"]] == list(encoders)
     assert list(encoders) == ["base", "adapted", "large base", "large adapted"]
     assert encoders["adapted"]["parameters"] == encoders["base"]["parameters"] < encoders["large adapted"]["parameters"]
     assert all(encoder["tokens_per_second"] > 0 for encoder in encoders.values())
-    assert "tokens a second" in shown and "tokens a second" in (workdir / "run/report.html").read_text()
+    assert "tokens a second" in (workdir / "run/report.html").read_text()
     assert results["run"]["base_model"] == str(headless)
     assert [phase["pretrain"]["objective"] for phase in results["earlier"]] == ["mlm", "distil"]
     assert results["pretrain"]["teacher"] == str(workdir / "run/earlier/1/model")

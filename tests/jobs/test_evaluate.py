@@ -45,7 +45,8 @@ def test_any_encoders_are_compared_with_the_first_and_nothing_is_repeated(cli, w
     assert [(each["baseline"], each["model"]) for each in results["comparisons"]] == [
         (models[0], each) for each in models[1:]
     ] * 2
-    assert "pretraining seed is not varied" in said.out and "does not beat the floor" in said.out
+    assert "pretraining seed is not varied" in (workdir / "out/report.html").read_text()
+    assert "does not beat the floor" in said.err
     for row in results["results"]:
         benchmark = NER if row["benchmark"] == "demo_ner" else QA
         assert (
@@ -76,7 +77,7 @@ def test_a_list_of_rates_is_searched_on_dev_and_only_the_winner_is_scored(cli, w
     (row,) = results_in(workdir / "out")["results"]
     assert row["learning_rate"] == max(row["search"], key=lambda each: each["dev_score"])["learning_rate"] == 3e-3
     assert len(list((workdir / "out").glob("finetune/*/*/trials/*"))) == 3
-    assert len(read_log(workdir / "out" / row["predictions"][0])) == 9 and "scored on a subset, 9 of" in said.out
+    assert len(read_log(workdir / "out" / row["predictions"][0])) == 9 and "scored on a subset, 9 of" in said.err
     searched = runs_in(workdir, "tags.stage = 'search'")
     assert [("dev/best" in run.data.metrics, "test/score" in run.data.metrics) for run in searched] == [
         (True, False)
@@ -157,4 +158,4 @@ def test_while_tuning_the_test_set_is_never_predicted(workdir, cli, bert):
     results = json.loads((workdir / "run/results.json").read_text())
     (row,), examples = results["results"], results["benchmarks"]["demo_classify"]["examples"]
     assert row["mean"] == pytest.approx(max(row["dev_scores"][0])) and examples["test"] == 4
-    assert "scored on dev" in printed.out
+    assert "scored on dev" in printed.err

@@ -2,12 +2,9 @@
 
 import json
 import shutil
-from itertools import product
 
 import pytest
 
-from sublang.config.recipe import Finetune
-from sublang.storage.artifacts import Stage
 from tests import stops
 from tests.jobs.tickets import labels_of, write_recipe, write_task
 from tests.pretrain.jobs import started, wait_for
@@ -91,10 +88,3 @@ def test_predictions_replace_no_file_that_the_run_learnt_from(cli, workdir, reci
     assert (workdir / "labels.jsonl").read_bytes() == labels
     shutil.copy("labels.jsonl", "earlier.jsonl")
     cli("predict", "out", "note.txt", "--out", "earlier.jsonl")
-
-
-def test_settings_that_train_differently_share_no_key(tmp_path):
-    choices = {"average_epochs": (None, 1, 3), "restarts": (0, 2), "calibrate": (False, True), "patience": (None, 3)}
-    choices |= {"read_at": ("auto", "first"), "class_weights": (None, False), "empty_windows": (None, 2)}
-    every = [Finetune(**dict(zip(choices, values, strict=True))) for values in product(*choices.values())]
-    assert len({Stage("", tmp_path, settings.for_one_fine_tune()).key for settings in every}) == len(every)

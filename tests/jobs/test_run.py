@@ -38,7 +38,7 @@ def test_a_run_leaves_results_a_report_and_a_table(cli, workdir, bert):
             assert re.search(
                 rf"{name}.*{means['base', name]:.1f}.*{means['adapted', name]:.1f}.*{each['verdict']}", shown
             )
-    assert "model-written, model-labelled" in said.out and "tokens/s" in said.err
+    assert "model-written, model-labelled" in said.err and "tokens/s" in said.err
     assert "<svg" in report and not re.search(r'<script|src=|href="http', report)
 
     again = cli("run", recipe, "--out", "run")

@@ -10,7 +10,7 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from sublang.stages import steering
+from sublang.jobs import steering
 from tests import tiny
 from tests.jobs.test_best import rows_of
 from tests.jobs.test_evaluate import results_in
@@ -42,9 +42,9 @@ def test_dev_chooses_among_snapshots_and_mixes_and_the_last_weights_are_never_lo
 ):
     probed, out = steering._dev_scores, workdir / "out"
 
-    def rigged(tasks, name, model):
-        assert all(on.used.on_dev and len(on.used.train) == 8 for on in tasks)
-        return probed(tasks, name, model) | {
+    def rigged(samples, name, model, evaluator):
+        assert all(data.used.on_dev and len(data.used.train) == 8 for data in samples)
+        return probed(samples, name, model, evaluator) | {
             "dev_score": {"base": 90, "step-1": 70, "step-1-mix-0.25": 80}.get(name, 60)
         }
 
@@ -72,14 +72,14 @@ def test_seeds_are_added_up_to_the_limit_and_a_learning_curve_is_drawn(cli, work
     assert [row["seeds"] for row in results["results"]] == [[0, 1]] * 2 and results["overall"][0]["p"] is not None
     curve = results["benchmarks"]["own"]["learning_curve"]
     assert [each["examples"] for each in curve] == [8, 32] * 2 and curve[1]["scores"] == results["results"][0]["scores"]
-    assert "fine-tune 2 of 6, epoch" in said.err and "training examples" in (workdir / "out/report.html").read_text()
+    assert "fine-tune 2 of 4, epoch" in said.err and "training examples" in (workdir / "out/report.html").read_text()
 
 
 def test_a_registered_model_leads_to_its_fine_tune_its_pretraining_and_its_data(cli, workdir, recipe):
     assert "not decontaminated" not in cli("run", recipe, "--out", "run").err
     flags = [f"--set=finetune.{key}={value}" for key, value in FINETUNE.items()]
     said = cli("finetune", "run/model", "--benchmark", "other.yaml", "--out", "tuned", *flags)
-    assert all("the corpus of run/model was not decontaminated against it" in each for each in vars(said).values())
+    assert said.err.count("the corpus of run/model was not decontaminated against it") == 2
     assert "was not decontaminated" in (workdir / "tuned/report.html").read_text()
     cli("export", "tuned", "--format", "mlflow", "--name", "triage")
 

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from sublang.stages import steering
+from sublang.jobs import steering
 from tests import stops, tiny
 from tests.jobs.test_best import rows_of
 

@@ -9,7 +9,7 @@ import pytest
 
 import sublang
 from tests import tiny
-from tests.pretrain.jobs import assert_same_run, tracked
+from tests.pretrain.jobs import assert_same_run
 from tests.released import program
 from tests.released.program import WIDE
 
@@ -63,18 +63,19 @@ def test_stored_results_task_models_and_indexes_give_what_they_gave(release, sto
     assert index and files_of(stored / "index") == index
 
 
-def test_a_finished_run_trains_nothing_again_and_keeps_its_scores_and_its_mlflow_run(cli, stored):
-    """Its corpus is built again, by stricter rules for test text, and comes out the same."""
-    before = json.loads((stored / "adapted/results.json").read_text())
-    kept = [stored / "adapted" / name for name in ("tokenizer", "tokens", "model", "finetune")]
-    files, uri = files_of(*kept), f"sqlite:///{stored}/mlflow.db"
-    parent = tracked(uri, stored / "adapted", "run")[0]
+def test_a_finished_run_is_not_pretrained_again_and_loses_no_result(cli, stored):
+    """Its corpus is built again, by stricter rules for test text, and comes out the same. So do its fine-tunes."""
+    run = stored / "adapted"
+    before = json.loads((run / "results.json").read_text())
+    made = [path for name in ("results.json", "finetune/*/*/seed-*/*", "best/*/*") for path in run.glob(name)]
+    contents = {path.relative_to(run): path.read_bytes() for path in made}
+    kept = [run / name for name in ("tokenizer", "tokens", "model")]
+    files = files_of(*kept)
     assert "pretrain: reused" in cli("run", "tiny.yaml", "--out", "adapted").err
     assert files_of(*kept) == files
-    after = json.loads((stored / "adapted/results.json").read_text())
-    del before["run"]["fingerprints"]["corpus"]
-    assert_holds(after, without_intervals(before))
-    assert mlflow.MlflowClient(uri).get_run(parent.info.run_id).data.metrics == parent.data.metrics
+    assert {name: (run / "superseded/finetune-version-1" / name).read_bytes() for name in contents} == contents
+    after = json.loads((run / "results.json").read_text())
+    assert [row["scores"] for row in after["results"]] == [row["scores"] for row in before["results"]]
 
 
 def test_a_report_is_written_again_from_stored_results(cli, stored):
@@ -86,9 +87,9 @@ def test_a_report_is_written_again_from_stored_results(cli, stored):
 
 
 def test_a_stopped_run_resumes_to_the_releases_own_weights(cli, stored):
-    assert "resuming after step 2" in cli("run", "tiny.yaml", "--out", "stopped", "--until", "pretrain").err
+    assert "resuming after step 2" in cli("run", "stopped/recipe.yaml", "--out", "stopped", "--until", "pretrain").err
     assert_same_run(stored / "adapted", stored / "stopped", within=1e-5)
-    assert tracked(f"sqlite:///{stored}/mlflow.db", stored / "stopped", "pretrain")[1] == [1, 2, 3, 4, 5, 6]
+    assert tiny.curve(stored / "stopped", "step") == list(range(7))
 
 
 def test_a_registered_model_loads_beside_todays_code(release, stored, monkeypatch):
@@ -102,9 +103,11 @@ def test_a_registered_model_loads_beside_todays_code(release, stored, monkeypatc
 
 
 def test_the_python_jobs_take_the_releases_arguments(release, stored, tmp_path):
-    """Each trains in a process of its own, and finds the release's work finished."""
+    """Each trains in a process of its own, in a folder of the release."""
+    weights = (stored / "ner/model/model.safetensors").read_bytes()
     tuned = sublang.fine_tune("adapted/model", "demo/ner.yaml", out="ner", settings={"finetune.epochs": 2})
     assert tuned.model.resolve() == stored / "ner/model"
+    assert (stored / "ner/superseded/finetune-version-1/model/model.safetensors").read_bytes() == weights
     ran = sublang.run("tiny.yaml", out="adapted", corpus=(), settings={"finetune.seeds": 2}, ranks=1)
     assert_holds(ran.scores, without_intervals(release.outputs["scores"]))
     assert sublang.export("ner", "huggingface", out=tmp_path / "exported", int8=False, name="tagger").difference < 1e-4

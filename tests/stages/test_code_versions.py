@@ -1,17 +1,14 @@
 """A stage runs again when its code's version rises, and results name the versions that made them."""
 
-import gzip
 import json
 import re
-from types import SimpleNamespace
 
 import mlflow
 import pytest
 
-from sublang.stages.code_versions import CODE_VERSIONS, raised_versions, versioned_stage
-from sublang.stages.prepare import corpus_stage
 from sublang.storage import versions
-from sublang.storage.artifacts import Stage, digest
+from sublang.storage.artifacts import digest
+from sublang.storage.code_versions import CODE_VERSIONS, code_version, raised_versions, versioned_stage
 from tests import tiny
 
 BASE, ADAPTED = (f"demo_classify, {model}, seed 0" for model in ("base", "adapted"))
@@ -19,7 +16,7 @@ BASE, ADAPTED = (f"demo_classify, {model}, seed 0" for model in ("base", "adapte
 
 @pytest.fixture
 def raise_version(monkeypatch):
-    return lambda kind, reason: monkeypatch.setitem(CODE_VERSIONS[kind], max(CODE_VERSIONS[kind]) + 1, reason)
+    return lambda kind, reason: monkeypatch.setitem(CODE_VERSIONS[kind], code_version(kind) + 1, reason)
 
 
 @pytest.fixture
@@ -53,61 +50,20 @@ def forget_versions(folder):
 
 
 @pytest.mark.parametrize("kind", CODE_VERSIONS)
-def test_the_first_releases_version_gives_the_first_releases_key(kind, tmp_path, monkeypatch):
-    first = min(CODE_VERSIONS[kind])
-    monkeypatch.setitem(CODE_VERSIONS, kind, {first: ""})
-    expected = {"inputs.model": "abc"} | ({"version": 2} if kind == "floors" else {})
-    assert versioned_stage(kind, kind, tmp_path, {"inputs": {"model": "abc"}}).key == digest(expected)
+def test_version_1_is_left_out_of_a_key(kind, tmp_path, monkeypatch):
+    monkeypatch.setitem(CODE_VERSIONS, kind, {})
+    assert versioned_stage(kind, kind, tmp_path, {"inputs": {"model": "abc"}}).key == digest({"inputs.model": "abc"})
     assert not raised_versions(kind)
 
 
-@pytest.mark.parametrize(("notes", "kept"), [({"files_json": 1}, True), ({"files_read_as_cp1252": 1}, False)])
-def test_a_corpus_of_the_first_release_is_rebuilt_only_if_an_encoding_was_guessed(tmp_path, notes, kept):
-    with Stage("corpus", tmp_path / "corpus", {"inputs": {"benchmarks": digest([])}}).building() as (_, summary):
-        summary["notes"] = notes
-    stage = versioned_stage("corpus", "corpus", tmp_path / "corpus", {"inputs": {"benchmarks": digest([])}})
-    assert stage.finished == kept
-    assert kept or "not UTF-8 are decoded more accurately" in stage.changes()
-    assert not versioned_stage("corpus", "corpus", tmp_path / "corpus", {"inputs": {"benchmarks": "other"}}).finished
-
-
-def test_a_corpus_that_was_cleared_of_test_text_by_the_earlier_rules_is_rebuilt(tmp_path):
-    settings = {"inputs": {"benchmarks": "abc"}}
-    with Stage("corpus", tmp_path / "corpus", {"version": 3, **settings}).building():
-        pass
-    assert not versioned_stage("corpus", "corpus", tmp_path / "corpus", settings).finished
-
-
-def first_releases_corpus(out, summary, text="Plain."):
-    with Stage("corpus", out / "corpus", {}).building() as (folder, own):
-        (folder / "documents").mkdir()
-        (folder / "documents/0.jsonl.gz").write_bytes(gzip.compress(json.dumps({"text": text}).encode()))
-        own.update(summary)
-    return lambda: versioned_stage("corpus", "corpus", out / "corpus", {})
-
-
-@pytest.mark.parametrize(
-    ("summary", "text", "kept"),
-    [
-        ({"notes": {"files_text": 1, "files_pubmed": 1}}, "Plain.", True),
-        ({"notes": {"files_text": 1}}, "<SEC-DOCUMENT>1.txt", False),
-        ({"notes": {"files_text": 1}}, "<DOCUMENT>\n<TYPE>8-K", False),
-        ({"notes": {"files_docx": 1}}, "Plain.", False),
-        ({"notes": {"files_json": 1}, "dropped": {"broken": 1}}, "Plain.", False),
-    ],
-)
-def test_a_corpus_is_read_again_only_if_it_may_have_been_misread(tmp_path, summary, text, kept):
-    assert first_releases_corpus(tmp_path, summary, text)().finished == kept
-
-
-def test_a_stopped_run_keeps_its_corpus_with_a_warning_until_it_has_finished(tmp_path, capsys):
-    stage = first_releases_corpus(tmp_path, {"notes": {"files_pdf": 1}})
-    (tmp_path / "pretrain").mkdir()
-    corpus_stage(SimpleNamespace(corpus=stage(), siblings=()), None)
-    said = capsys.readouterr().err
-    assert "corpus: reused" in said and "kept, so that this run can finish" in said
-    (tmp_path / "results.json").touch()
-    assert not stage().finished
+@pytest.mark.slow
+def test_a_stopped_run_keeps_its_corpus_with_a_warning_until_it_has_finished(run, raise_version):
+    run("--set=pretrain.time_limit_minutes=1e-9", status=75)
+    raise_version("corpus", "a fix is made")
+    said = run().err
+    assert "corpus: reused" in said and "although a fix is made now" in said and "resuming after step 1" in said
+    said = run().err
+    assert "corpus: running again" in said and "pretrain: reused" in said
 
 
 def test_a_stage_gives_the_reasons_since_it_was_built_and_no_earlier_one(tmp_path, raise_version, capsys):
@@ -141,6 +97,7 @@ def test_each_stage_runs_again_when_its_version_rises_and_pretraining_is_shelved
         assert everything - set(re.findall(r"^(.*): reused$", said, re.MULTILINE)) == repeated
     assert len(list(workdir.glob("run/superseded/*/model/model.safetensors"))) == 3
     assert len(logged(workdir, "run")) == 5
+    assert (workdir / "run/superseded/finetune-version-2/best/demo_classify/model.safetensors").is_file()
 
 
 @pytest.mark.slow

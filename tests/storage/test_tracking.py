@@ -49,7 +49,7 @@ def test_awkward_labels_get_metrics_of_their_own(cli, workdir, uri, bert):
     )
     assert "MLflow failed" not in said.err
     run = runs_in(uri, "tags.stage = 'finetune'")[0]
-    assert len([name for name in run.data.metrics if name.startswith("test/label_f1/")]) == 5
+    assert len([name for name in run.data.metrics if name.startswith("f1_by_label/")]) == 5
     readable = {name.removeprefix("f1_by_label/") for name in run.data.metrics if name.startswith("f1_by_label/")}
     assert readable == {"CD4 plus", "CD4 star", "CD4_", "section 12 b", "x"}
     assert set(json.loads((workdir / "run/results.json").read_text())["results"][0]["f1_by_label"]) == set(labels)

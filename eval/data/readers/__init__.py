@@ -15,13 +15,10 @@ from sublang.eval.data.readers.frames import by_row
 from sublang.eval.data.readers.label_studio import HEADER_MARK
 from sublang.eval.data.readers.reading import DOCUMENT_COLUMNS, Reading
 from sublang.eval.data.readers.record import Record, as_records
-from sublang.eval.data.readers.revisions import mark_revised
 from sublang.eval.kind import Kind, find_kind
 from sublang.inputs import files, rows
 from sublang.inputs.files import Entry
 from sublang.inputs.unpacking import damaged
-
-_TABLE_CORRECTIONS = (files.PLAIN_QUOTES, "repeated_headers")
 
 
 def read_examples(
@@ -55,7 +52,6 @@ def to_examples(records: Iterable[Record], kind: str, source: str) -> list[Examp
         raise SublangError(f"{source}: no examples found. Check that this is the right file, and of kind {kind}.")
     if len({examples[name].group for name in recognised}) > 1:
         record.notes.update(f"examples_kept_together_by_{column}" for column in recognised.values())
-        mark_revised(record.notes)
     else:  # a column with one value names the collection
         examples |= {name: replace(examples[name], group=None) for name in recognised}
     return find_kind(kind).merge(list(examples.values()))
@@ -100,7 +96,6 @@ def read_records(
                 if len(paths) > 1 and re.match(r"(line|article) \d", group := str(record.values.get("group"))):
                     record = replace(record, values={**record.values, "group": f"{file.name} {group}"})
                 yield record
-            mark_revised(notes, any(entry.notes[each] for each in _TABLE_CORRECTIONS))
     notes += Counter()  # drops the counts of zero
 
 

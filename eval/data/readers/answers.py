@@ -11,7 +11,6 @@ from sublang.eval.data.readers.counting import recount
 from sublang.eval.data.readers.indicators import flag
 from sublang.eval.data.readers.offsets import Annotated, Mention
 from sublang.eval.data.readers.record import Record, is_blank
-from sublang.eval.data.readers.revisions import mark_revised
 
 _ANSWERS = "(answers)"  # the field in which a record has its answers, once they are read
 _NO_ANSWER = re.compile(r"\W*(no[ _-]?answer|unanswerable|impossible|cls|n/a|nan|none|null)\W*", re.IGNORECASE)
@@ -23,7 +22,6 @@ def given_answers(record: Record) -> list[tuple[str, int | None]]:
     if _ANSWERS in record.values:
         return record.values[_ANSWERS]
     if flag(record.values.get("is_impossible")):
-        mark_revised(record.notes, bool(record.column("answers") and _objects(record, "")))
         return []
     context, found = str(record.get("context", required=False)), []
     for answer in _objects(record, context):
@@ -32,10 +30,9 @@ def given_answers(record: Record) -> list[tuple[str, int | None]]:
             text = context[start:end]
         is_unplaced = start is None or start <= 0
         if (is_blank(text) and is_unplaced and "text" in answer) or text == _QUAC:
-            mark_revised(record.notes)
-        elif is_unplaced and _NO_ANSWER.fullmatch(str(text or "")) and str(text).lower() not in context.lower():
+            continue
+        if is_unplaced and _NO_ANSWER.fullmatch(str(text or "")) and str(text).lower() not in context.lower():
             record.notes["answers_read_as_no_answer"] += 1
-            mark_revised(record.notes)
         else:
             found.append((record.string("an answer", text), start))
     return found
@@ -59,16 +56,14 @@ def _objects(record: Record, context: str) -> list[dict[str, Any]]:
     if not isinstance(given, list | dict):
         return [] if is_blank(given) else [{"text": given, "start": record.optional("answer_start")}]
     if isinstance(given, list) and not any(isinstance(each, dict) for each in given):
-        return _paired(given, record.unpacked(record.get("answer_start", required=False)), record)
+        return _paired(given, record.unpacked(record.get("answer_start", required=False)))
     return [
         each if isinstance(each, dict) else {"text": each} for each in (given if isinstance(given, list) else [given])
     ]
 
 
-def _paired(texts: list[Any], starts: Any, record: Record | None = None) -> list[dict[str, Any]]:
+def _paired(texts: list[Any], starts: Any) -> list[dict[str, Any]]:
     starts = starts if isinstance(starts, list) else [starts]
-    if record:
-        mark_revised(record.notes, bool(texts) and not is_blank(starts))
     return [{"text": text, "start": starts[at] if at < len(starts) else None} for at, text in enumerate(texts)]
 
 

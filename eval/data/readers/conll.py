@@ -13,7 +13,6 @@ from sublang.errors import SublangError
 from sublang.eval.data.readers.columns import Columns, is_comment, unnamed_columns
 from sublang.eval.data.readers.reading import Reading
 from sublang.eval.data.readers.record import TAG_LAYERS, WORD_PLACES
-from sublang.eval.data.readers.revisions import mark_revised
 from sublang.eval.data.tags import is_tag, to_spans
 from sublang.inputs import rows
 from sublang.inputs.delimited import Cells, split_lines
@@ -33,7 +32,6 @@ def read_columns(entry: Entry, reading: Reading, notes: Counter[str], sheet: str
         if (above := rows.header_at(head, [reading.names("text"), reading.names("entities")])) is not None:
             return rows.under_header(entry.place, chain(head[above:], table))
         columns = unnamed_columns(head, reading, entry.place)
-        mark_revised(notes, columns != Columns())
         return _sentences(entry.place, chain(head, table), columns, notes)
     header = [normalise_name(name) for name in head[above][1]]
     word, tag = (next(header.index(name) for name in names if name in header) for names in needed)
@@ -89,7 +87,6 @@ def _sentences(path: str, table: Iterable[Cells], columns: Columns, notes: Count
     for number, cells in chain(table, [(0, [])]):
         cells = columns.prepared(cells)
         if not sentence and is_comment(cells, columns):
-            mark_revised(notes, len(cells) > 1 and is_tag(cells[-1]) and not columns.named)
             continue
         if columns.counter is not None and cells and re.fullmatch(r"\d+[-.]\d+", cells[columns.counter]):
             notes["rows_of_word_ranges_left_out"] += 1  # CoNLL-U's contractions and empty nodes

@@ -13,9 +13,8 @@ from functools import lru_cache
 import numpy as np
 
 from sublang.errors import SublangError
-from sublang.eval.data.readers.offsets import Annotated, Mention, fits, is_respelt, locate
+from sublang.eval.data.readers.offsets import Annotated, Mention, fits, is_respelt
 from sublang.eval.data.readers.reading import Reading
-from sublang.eval.data.readers.revisions import mark_revised
 from sublang.eval.data.segmentation import cuts_word
 
 # The weights of a mention's faults. People often select a space too, and some entities are parts of words.
@@ -196,6 +195,4 @@ def _converted(mention: Mention, document: Annotated, counting: _Counting, notes
         )
     if moved != mention:
         notes[note] += 1
-        start = moved.spans[0][0]
-        mark_revised(notes, not mention.text or locate(mention.text, mention.spans[0][0], document.text) != start)
     return moved

@@ -6,7 +6,6 @@ from itertools import chain, islice
 from typing import Any
 
 from sublang.eval.data.readers.reading import Reading
-from sublang.eval.data.readers.revisions import mark_revised
 from sublang.inputs.rows import Row, normalise_name
 
 
@@ -24,7 +23,6 @@ def by_row(rows: Iterable[Row], reading: Reading, notes: Counter[str]) -> Iterat
     )
     if not is_table or len(indices) > 1 or not (index := indices.pop()):
         return iter(head)
-    mark_revised(notes)
     return (
         Row(f"{head[0].place}, row {number}", str(number), {name: cells[key] for name, cells in columns.items()})
         for number, key in enumerate(index, 1)

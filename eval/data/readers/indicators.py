@@ -8,7 +8,6 @@ from typing import Any
 
 from sublang.errors import SublangError
 from sublang.eval.data.readers.record import Record, is_blank
-from sublang.eval.data.readers.revisions import mark_revised
 
 CLASSES = "(classes)"  # the field in which a record has the labels that its indicators stand for
 _HEAD = 200  # records
@@ -35,10 +34,8 @@ def given_labels(record: Record) -> Any:
         return []
     found = record.unpacked(given)
     if isinstance(found, dict):
-        mark_revised(record.notes)
         return _chosen(record, found)
     if isinstance(found, list) and (splits or reading.multilabel is None):
-        mark_revised(record.notes, not splits and found is not given)
         return found
     if splits and isinstance(given, str):
         parts = given.split(reading.label_separator) if reading.label_separator else given.replace("|", ";").split(";")
@@ -66,7 +63,6 @@ def with_classes(records: Iterable[Record]) -> Iterator[Record]:
     rows = list(map(_items, given))
     if not (_are_columns(rows) if len(names) > 1 else _are_vectors(rows)):
         return iter(given)
-    mark_revised(first.notes)
     if len(names) <= 1:
         names = list(map(str, range(_checked_length(given, rows))))
         first.notes["label_vectors_read_by_position"] += len(given) * (not first.reading.relabel)

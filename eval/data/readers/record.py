@@ -8,7 +8,6 @@ from typing import Any
 from sublang.errors import SublangError
 from sublang.eval.data.readers.cells import is_shortened, parse_cell
 from sublang.eval.data.readers.reading import Reading
-from sublang.eval.data.readers.revisions import mark_revised
 from sublang.inputs.files import replace_surrogates
 from sublang.inputs.rows import Row, normalise_name
 
@@ -47,7 +46,6 @@ class Record:
         if len(mapped) > 1:
             return [self.values[each] for each in mapped]
         value = None if column is None else self.values[column]
-        mark_revised(self.notes, isinstance(value, float) and is_blank(value) and name != "answer_start")
         return value
 
     def string(self, name: str, value: Any) -> str:
@@ -76,7 +74,6 @@ class Record:
             raise SublangError(
                 f"{self.place}: numpy wrote ... for the middle of a long list. Save the table as JSON Lines or Parquet."
             )
-        mark_revised(self.notes, by_numpy)
         return value
 
     def relabelled(self, label: str) -> str | None:

@@ -14,8 +14,7 @@ from sublang.errors import SublangError
 from sublang.eval.data.readers.export import FROM_BROWSER
 from sublang.eval.data.readers.offsets import NEAR, Annotated, Mention, fits, is_respelt, is_whole, locate
 from sublang.eval.data.readers.record import Record, is_blank
-from sublang.eval.data.readers.revisions import mark_revised
-from sublang.eval.data.segmentation import cuts_word, sentence_starts, unspaced_borders, word_spans
+from sublang.eval.data.segmentation import cuts_word, sentence_starts, word_spans
 from sublang.eval.data.tags import to_tags
 from sublang.inputs import files, limits
 from sublang.inputs.files import Entry, replace_surrogates
@@ -136,7 +135,6 @@ def to_sentences(documents: Iterable[Annotated], notes: Counter[str], overlaps: 
         entities = entities if overlaps else _longest(entities, len(text), notes)
         edges = sorted({edge for start, stop, _ in entities for edge in (start, stop)})
         words: list[tuple[int, int]] = []
-        mark_revised(notes, bool(unspaced_borders(text).difference(edges)))
         for start, stop in word_spans(text):
             inner = edges[bisect_left(edges, start + 1) : bisect_left(edges, stop)]
             words += pairwise([start, *inner, stop])
@@ -191,7 +189,6 @@ def _placed(mention: Mention, text: str, notes: Counter[str]) -> tuple[int, int]
     """Places an entity whose offsets do not point at its quoted text."""
     ((start, stop),), quoted = mention.spans, mention.text or ""
     if is_respelt(mention, text):
-        mark_revised(notes)
         return start, stop
     moved = locate(quoted, start, text) if quoted.strip() else None
     is_part = moved is not None and any(cuts_word(text, at) for at in (moved, moved + len(quoted)))

@@ -1,13 +1,11 @@
 """Recognises an annotation tool's export by its marks, and hands it to that tool's reader."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
 
 from sublang.eval.data.readers import doccano, label_studio, prodigy, spacy_json
 from sublang.eval.data.readers.export import UNLABELLED, Target
 from sublang.eval.data.readers.record import Record
-from sublang.eval.data.readers.revisions import mark_revised
 
 TOOLS = (label_studio.TOOL, prodigy.TOOL, doccano.TOOL, spacy_json.TOOL)
 _HEAD = 200  # records
@@ -18,16 +16,9 @@ def from_tools(records: Iterable[Record], target: Target) -> Iterator[Record]:
     head = list(islice(records := iter(records), _HEAD))
     if not head or not (tool := next((each for each in TOOLS if each.recognises(head, target)), None)):
         return chain(head, records)
-    given = [*head, *records]
-    converted = list(tool.convert(given, target))
+    converted = list(tool.convert([*head, *records], target))
     if target == "label" and head[0].reading.multilabel is False:
         labelled = [each for each in converted if not each.column(target) or each.get(target) != []]
         head[0].notes[UNLABELLED] += len(converted) - len(labelled)
         converted = labelled
-    mark_revised(head[0].notes, _targets(given, target) != _targets(converted, target))
     return iter(converted)
-
-
-def _targets(records: Sequence[Record], target: Target) -> list[Any]:
-    found = (each.values.get(each.column(target) or "") for each in records)
-    return [each if isinstance(each, list) else [each] for each in found]

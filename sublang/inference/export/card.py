@@ -117,7 +117,7 @@ def _results(run: Path) -> RunResults | None:
 
 
 def _choice_of(folder: Path, run: Path, results: RunResults | None) -> tuple[str | None, Choice | None]:
-    """The benchmark for which the model in `folder` was kept, and that choice. The first release recorded none."""
+    """The benchmark for which the model in `folder` was kept, and that choice. Stored results may lack it."""
     kept = results.best.items() if results else ()
     return next(((name, each) for name, each in kept if run / each.folder == folder.resolve()), (None, None))
 

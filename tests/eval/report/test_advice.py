@@ -10,6 +10,7 @@ from sublang.config.typed_yaml import from_assignments
 from sublang.eval.report.advice import next_steps
 from sublang.eval.report.answer import answers
 from sublang.eval.report.page import render_report
+from sublang.eval.report.terminal import print_results
 from sublang.eval.report.terms import terms_in
 from sublang.eval.scoring.cutoff_curves import cutoff_curves
 from sublang.eval.scoring.records import RunResults
@@ -67,6 +68,8 @@ WITHHELD = {
     "dev is flat at its end": {"row": {"dev_scores": [[60, 70, 70]] * 2}},
     "one seed of three rises": {"row": {"dev_scores": [[60, 65, 70], [60, 70, 69], [60, 70, 69]]}},
     "the weak label is hardly tested": {"row": weak(support=2)},
+    "the gap may be luck": {"row": weak(support=8, f1=72)},
+    "the better label is scarcer still": {"row": weak(), "about": {"training_labels": {"common": 20, "rare": 30}}},
     "the scarce label does well": {"row": weak(f1=85)},
     "the weak label is not scarce": {"row": weak(), "about": {"training_labels": {"common": 250, "rare": 250}}},
     "the benchmark is published": {"row": weak() | {"errors": []}, "about": {"citation": "A paper."}},
@@ -120,6 +123,14 @@ def test_the_answer_names_the_model_its_place_and_what_each_step_added():
         "Self-training added 4.0 points (+2.0 to +6.0).",
         "On dev the adapted encoder did not beat the base, so this model starts from the base.",
     ]
+
+
+def test_the_terminal_has_one_table_the_kept_models_own_score_and_the_next_command(capsys):
+    print_results(results_of(kept_scores={"tos": {"score": 72, "low": 69, "high": 74}}), FOLDER)
+    head, _, row, sentence, _, command = filter(str.strip, capsys.readouterr().out.splitlines())
+    assert "verdict" in head and "cannot tell" in row
+    assert sentence.endswith("It scores 72.0 macro F1 (95% interval 69.0 to 74.0).")
+    assert shlex.split(command) == ["sublang", "predict", f"{FOLDER}/best/tos", "FILE"]
 
 
 def test_the_page_opens_with_the_answer_and_explains_the_terms_that_it_uses():

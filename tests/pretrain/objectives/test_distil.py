@@ -46,7 +46,7 @@ def started(folder, student, teacher):
     settings = Pretrain(objective="distil", dropout=0.0, precision="fp32", batch_tokens=tokens)
     objective = load_start(find_model(str(student)), None, vocabulary, settings, find_model(str(teacher))).objective
     feed = Feed(folder, vocabulary, CORPUS, settings, 0, join(), objective)
-    objective.fit_projection(feed.training_sample(tokens))
+    objective.fit_projection(list(feed.training_sample(tokens)))
     return objective.train(), feed, texts
 
 

@@ -9,20 +9,20 @@ from typing import Any
 from sublang.config.recipe import Finetune
 from sublang.config.steering import Steer
 from sublang.eval.data.folds import cross_validated
-from sublang.eval.data.splits import Splits
-from sublang.eval.scoring.summaries import Candidate, Steering
+from sublang.eval.scoring.summaries import Probed, Steering
+from sublang.finetune.selection.candidates import Candidate
+from sublang.finetune.selection.data import Data
+from sublang.finetune.selection.evaluation import Evaluator
+from sublang.finetune.selection.job import Job, evaluating
 from sublang.runtime import console
-from sublang.stages.best import dev_mean
 from sublang.stages.keys import Plan
 from sublang.stages.pretraining import restore_last_weights, snapshot_stage
-from sublang.stages.scoring import worker_pool
-from sublang.stages.trials import BenchmarkSetup, ScoringSetup, Trials
 from sublang.storage.artifacts import STAMP, Stage
 from sublang.storage.models import ModelFiles, find_model
 from sublang.storage.publishing import link_into, own_files
 
 
-def steer(plan: Plan, settings: Steer, base: ModelFiles, splits: Sequence[Splits], setup: ScoringSetup) -> Steering:
+def steer(plan: Plan, settings: Steer, base: ModelFiles, benchmarks: Sequence[Data], job: Job) -> Steering:
     """Probe the base and each candidate, and put the best of the candidates in model/."""
     last, steps = plan.pretrain, plan.recipe.pretrain.steps
     stages = {step: snapshot_stage(plan, step) for step in settings.snapshot_steps(steps)}
@@ -30,15 +30,14 @@ def steer(plan: Plan, settings: Steer, base: ModelFiles, splits: Sequence[Splits
         console.warn(f"steer: pretraining had passed {len(lacking)} of the snapshots before they were asked for.")
     stages = {step: stage for step, stage in stages.items() if stage.finished} | {steps: last}
 
-    with worker_pool([base], len(splits), setup) as pool:
-        tasks = [
-            BenchmarkSetup(each, _probed(each.name, own, setup.settings), _probing(setup, each.name, settings), pool)
-            for each, own in zip(plan.benchmarks, splits, strict=True)
-        ]
+    samples = [probe_data(data, settings) for data in benchmarks]
+    with evaluating(planned_probes(samples, base, settings, steps), job) as evaluator:
 
-        def probe(name: str, model: ModelFiles, step: int, share: float = 1.0) -> Candidate:
+        def probe(name: str, model: ModelFiles, step: int, share: float = 1.0) -> Probed:
             tokens = round(last.summary["tokens"] * step / steps)
-            return Candidate(name=name, step=step, tokens=tokens, share=share, **_dev_scores(tasks, name, model))
+            return Probed(
+                name=name, step=step, tokens=tokens, share=share, **_dev_scores(samples, name, model, evaluator)
+            )
 
         start, found = probe("base", base, 0, 0.0), []
         for step, stage in stages.items():
@@ -52,11 +51,28 @@ def steer(plan: Plan, settings: Steer, base: ModelFiles, splits: Sequence[Splits
     _hand_on(plan, source)
     result = Steering(chosen=best.name, candidates=[start, *(each for each, _ in found)])
     console.note(f"steer: {result.sentence}")
-    setup.parent.log_metrics(("probe/dev_score", each.dev_score, each.step) for each in result.along_the_way)
     return result
 
 
-def probe_settings(given: Finetune, settings: Steer) -> Finetune:
+def probe_data(data: Data, settings: Steer) -> Data:
+    """Under cross-validation, only the folds' shared dev set is never scored."""
+    splits = data.whole
+    if data.settings.folds:
+        splits = cross_validated(data.name, splits, data.settings.folds, None, None).parts[0]
+    return Data.of(data.benchmark, splits, _probe_settings(data.settings, settings))
+
+
+def planned_probes(samples: Sequence[Data], base: ModelFiles, settings: Steer, steps: int) -> list[Candidate]:
+    """The base stands in for the snapshots, the last weights and the mixes."""
+    count = 2 + len(settings.snapshot_steps(steps)) + len(settings.mixes)
+    return [probe for number in range(count) for probe in _probes(samples, str(number), base)]
+
+
+def _probes(samples: Sequence[Data], name: str, model: ModelFiles) -> list[Candidate]:
+    return [Candidate(f"probe-{name}", "probe", data, model, data.settings) for data in samples]
+
+
+def _probe_settings(given: Finetune, settings: Steer) -> Finetune:
     size = settings.probe_examples
     changes = {"seeds": settings.probe_seeds, "epochs": settings.probe_epochs, "patience": None, "dev_only": True}
     sizes = {key: min(getattr(given, key) or size, size) for key in ("train_size", "dev_size")}
@@ -65,29 +81,15 @@ def probe_settings(given: Finetune, settings: Steer) -> Finetune:
     return given.model_copy(update={**changes, **sizes, **unset, "learning_rate": rate})
 
 
-def _probed(name: str, splits: Splits, settings: Finetune) -> Splits:
-    """Under cross-validation, only the folds' own dev set is never scored."""
-    if not (folds := settings.of_benchmark(name).folds):
-        return splits
-    first = cross_validated(name, splits, folds, None, None).parts[0]
-    return replace(first, revision=splits.revision | {"first fold of": str(folds)})
-
-
-def _probing(setup: ScoringSetup, benchmark: str, settings: Steer) -> ScoringSetup:
-    return replace(setup, settings=probe_settings(setup.settings.of_benchmark(benchmark), settings), keeps_best=False)
-
-
-def _dev_scores(tasks: Sequence[BenchmarkSetup], name: str, model: ModelFiles) -> dict[str, Any]:
-    probes = [Trials(on, f"probe-{name}", model, on.settings, purpose="probe") for on in tasks]
-    for each in probes:
-        each.begin()
-    for each in probes:
-        each.train()
-    scores = {each.on.benchmark.name: dev_mean(each) for each in probes}
+def _dev_scores(samples: Sequence[Data], name: str, model: ModelFiles, evaluator: Evaluator) -> dict[str, Any]:
+    probes = _probes(samples, name, model)
+    for probe in probes:
+        evaluator.submit(probe)
+    scores = {probe.data.name: evaluator.evaluate(probe).dev_score for probe in probes}
     return {"dev_scores": scores, "dev_score": fmean(scores.values())}
 
 
-def _best(found: Sequence[tuple[Candidate, Stage]]) -> tuple[Candidate, Stage]:
+def _best(found: Sequence[tuple[Probed, Stage]]) -> tuple[Probed, Stage]:
     """A tie goes to the later step, and then to the unmixed weights."""
     return max(found, key=lambda each: (each[0].dev_score, each[0].step, each[0].share))
 

@@ -14,7 +14,7 @@ from sublang.eval.scoring.outcomes import BenchmarkResult
 from sublang.eval.scoring.records import RunInfo, RunResults
 from sublang.eval.scoring.results import summarise
 from sublang.eval.scoring.summaries import CorpusSummary, PhaseSummary, PretrainSummary, Steering, TokenizerSummary
-from sublang.stages.dashboard import log_results
+from sublang.jobs.dashboard import log_results
 from sublang.stages.keys import Plan
 from sublang.storage.artifacts import digest, read_log, write_json, write_text
 from sublang.storage.privacy import without_absolute_paths

@@ -1,0 +1,85 @@
+"""All that one fine-tune depends on. Its hash is the fine-tune's key."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from sublang.config.finetuning import Finetune
+from sublang.eval.data.splits import Splits, fingerprint_of
+from sublang.storage.artifacts import Stage, digest
+from sublang.storage.models import ModelFiles
+
+PASSAGES = "passages.jsonl"
+SOFT_LABELS = "labels.npz"
+# These decide which fine-tunes are run and kept, and where.
+_OF_THE_JOB = {"seeds", "max_seeds", "margin", "per_device", "keep_best", "refit", "by_benchmark", "learning_curve"}
+# A view's hash and a student's soft labels stand for these.
+_OF_THE_INPUTS = {"train_size", "dev_size", "test_size", "dev_only", "folds", "self_training"}
+
+
+@dataclass(frozen=True)
+class View:
+    """The examples of one fine-tune: a benchmark's, a sample of them, or a fold."""
+
+    benchmark: str
+    splits: Splits
+    unsampled: Splits  # whose training examples give the task its labels
+    fold: int | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return digest([fingerprint_of(self.splits), digest(list(map(repr, self.unsampled.train)))])
+
+
+@dataclass(frozen=True)
+class SoftLabels:
+    """What a student learns from: the passages, and each teacher's labels for them."""
+
+    passages: Stage
+    teachers: tuple[Stage, ...]
+
+
+@dataclass(frozen=True)
+class FitSpec:
+    view: View
+    model: ModelFiles
+    settings: Finetune  # as `resolve` gives them
+    learning_rate: float
+    seed: int
+    soft_labels: SoftLabels | None = None
+    repeats: Stage | None = None  # a finished fine-tune, which this one repeats on the examples of every split
+
+    def described(self) -> dict[str, Any]:
+        """What its key is made from. A new key of `Finetune` is in it unless it is listed above."""
+        settings = self.settings.model_dump(exclude=_OF_THE_JOB | _OF_THE_INPUTS)
+        inputs = {"model": self.model.fingerprint, "benchmark": self.view.key}
+        described = {"seed": self.seed, "finetune": settings | {"learning_rate": self.learning_rate}, "inputs": inputs}
+        if self.soft_labels and self.settings.self_training:
+            described["student"] = self.settings.self_training.model_dump(
+                include={"epochs", "mask_rate", "gold_epochs"}
+            )
+            inputs["soft labels"] = digest([labels.key for labels in self.soft_labels.teachers])
+        if self.repeats:
+            inputs["repeated fine-tune"] = self.repeats.key
+        return described
+
+
+def resolve(settings: Finetune, model: ModelFiles, splits: Splits, is_student: bool) -> Finetune:
+    """Spell out each `auto` and default, so that settings which train alike are equal.
+
+    An unset `epochs` stays so: it follows from the encoded examples, which the rest of the key decides.
+    """
+    from sublang.encoder.device import pick_precision, training_device
+    from sublang.finetune.training.preparation import weighs_classes, window_of
+    from sublang.finetune.training.steps import averaged_epochs
+
+    resolved: dict[str, Any] = {
+        "precision": pick_precision(settings.precision, training_device(), "finetune.precision"),
+        "max_length": window_of(model, settings),
+        "class_weights": weighs_classes(splits.scoring, settings),
+    }
+    if is_student:
+        resolved |= {"epochs": None, "patience": None}  # its phases have their own epochs, and never stop early
+    elif settings.epochs:
+        resolved["average_epochs"] = averaged_epochs(settings, settings.epochs)
+    return settings.model_copy(update=resolved)
