@@ -56,6 +56,7 @@ lint: $(READY)
 # CORPUS is a file, folder or glob of real text.
 speed: $(READY)
 	$(BIN)/python experiments/speed/pretraining.py '$(CORPUS)'
+	$(BIN)/python experiments/speed/distillation.py '$(CORPUS)'
 	$(BIN)/python experiments/speed/finetuning.py
 	$(BIN)/python experiments/speed/prediction.py '$(CORPUS)'
 	$(BIN)/python experiments/speed/quality.py '$(CORPUS)'

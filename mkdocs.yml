@@ -41,13 +41,16 @@ nav:
       - Benchmarks: reference/benchmarks.md
       - Input files: reference/input.md
       - The run folder: reference/run-folder.md
+      - Rules and thresholds: reference/rules.md
+      - MLflow's names: reference/mlflow.md
       - Environment variables: reference/environment.md
   - Measurements:
-      - Does adaptation help?: measurements/results.md
+      - Does pretraining help?: measurements/results.md
       - Pretraining settings: measurements/pretraining.md
       - Fine-tuning scores: measurements/scores.md
       - Few labels: measurements/few-labels.md
       - Objectives at equal compute: measurements/objectives.md
+      - Statistics: measurements/statistics.md
       - Speed: measurements/speed.md
   - Extending:
       - Architecture: architecture.md

@@ -131,7 +131,9 @@ def definition(thing: Any) -> ast.FunctionDef | ast.ClassDef:
 def documented(node: ast.FunctionDef | ast.ClassDef) -> Iterator[str]:
     yield f"```python\n{signature(node) if isinstance(node, ast.FunctionDef) else class_outline(node)}\n```"
     if docstring := ast.get_docstring(node):
-        yield f"\n{docstring}"
+        sections = re.sub(r"^(Args|Returns):$", r"\1:\n", docstring, flags=re.MULTILINE)
+        listed = re.sub(r"^    (\w+): ", r"- `\1`: ", sections, flags=re.MULTILINE)
+        yield "\n" + listed.replace("\n\n    ", " ")
 
 
 def class_outline(node: ast.ClassDef) -> str:

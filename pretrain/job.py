@@ -12,6 +12,7 @@ from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.encoder.device import autocast, device_name, pick_precision
 from sublang.encoder.forward import Encoder
 from sublang.pretrain.data.feed import Feed
+from sublang.pretrain.data.teacher_states import StoredStates, is_worth_storing
 from sublang.pretrain.diagnostics.measurements import DIAGNOSTICS_FORMAT, diagnose
 from sublang.pretrain.engine.checkpoints import HEAD_CHECKPOINTS, Checkpoints, Position
 from sublang.pretrain.engine.memory import with_micro_batch
@@ -70,6 +71,9 @@ def pretrain(job: Job, world: World, mirror: Mirror) -> Trained:
     if not fast:
         console.note(f"pretrain: {job.base.config['model_type']} has no fast path here, so it takes the stock forward")
     if isinstance(objective, Distillation):
+        if is_worth_storing(int(feed.train.lengths.sum()), objective.teacher, settings, world.device):
+            feed.stored_states = StoredStates(job.folder / "teacher_states", feed.train)
+            feed.stored_states.fill(objective.teacher, settings, precision, world)
         with autocast(world.device, precision):
             objective.to(world.device).fit_projection(list(feed.training_sample(FITTED_TOKENS)))
     if not resuming:

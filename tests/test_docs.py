@@ -17,7 +17,7 @@ def test_the_generated_pages_are_current():
 
 
 def test_every_curve_is_documented():
-    page = (DOCS / "how-to/tracking.md").read_text()
+    page = (DOCS / "reference/mlflow.md").read_text()
     assert not [name for name in (*pretraining.CURVES.values(), *dashboard.CURVES.values()) if f"`{name}`" not in page]
 
 

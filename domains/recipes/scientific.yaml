@@ -1,6 +1,6 @@
 format: 1
 # Estimated, not measured: 3.4 GB to download, 32 GB of disk, and 2.6 hours on one H100 (1.8 to pretrain, 0.8 to
-# fine-tune). docs/reference/recipes.md has the arithmetic.
+# fine-tune). README.md, beside this file, has the arithmetic.
 description: ModernBERT-base on 2.6B tokens of openly licensed papers from peS2o and arXiv. Needs GPUs.
 domain: scientific
 model: answerdotai/ModernBERT-base@8949b909ec900327062f0ebf497f51aef5e6f0c8

@@ -104,6 +104,7 @@ class Task(ABC):
 
     @property
     def kind(self) -> Kind:
+        """The kind whose task this is."""
         return find_kind(self.scoring.kind)
 
     @property

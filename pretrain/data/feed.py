@@ -19,6 +19,7 @@ from sublang.domains.tokenizer.words import Words
 from sublang.errors import SublangError
 from sublang.pretrain.data.masking import Masked, Masker, rate_at
 from sublang.pretrain.data.sampler import HELDOUT, MASKS, Sampler, Sequences, split_batch
+from sublang.pretrain.data.teacher_states import StoredStates
 from sublang.pretrain.engine.world import World
 from sublang.pretrain.objectives import OBJECTIVES
 from sublang.pretrain.objectives.objective import MicroBatch, Objective, collate
@@ -59,6 +60,7 @@ class Feed:
         self.tokens_per_byte = float(np.diff(heldout.offsets)[own].sum() / max(heldout.text_bytes[own].sum(), 1))
         self._corrupt = (objective or OBJECTIVES[settings.objective]).corrupt
         self._teacher = objective.teacher if objective else None
+        self.stored_states: StoredStates | None = None  # of the training text
         unit = settings.mask_unit
         words, terms = self.words if unit != "token" else None, self.terms if unit == "term" else None
         if terms is not None and not terms.all:
@@ -170,5 +172,7 @@ class Feed:
         micro = collate(rows, self.filler, self.world.device)
         if not (self._teacher and rows):
             return micro
+        if self.stored_states and sequences is self.train:
+            return replace(micro, teacher_states=self.stored_states.of(chosen))
         passages = [sequences.passage(index) for index in chosen]
         return replace(micro, teacher_input=self._teacher.read(passages, self.world.device))

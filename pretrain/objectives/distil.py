@@ -68,10 +68,15 @@ class Distillation(Objective):
         return loss
 
     def _error_and_hidden(self, micro: MicroBatch) -> tuple[torch.Tensor, torch.Tensor]:
-        wanted = (self.teacher.states(self._teacher_input(micro)) - self.mean) / self.deviation
+        wanted = (self._teacher_states(micro) - self.mean) / self.deviation
         hidden = self.encoder.hidden(read_everywhere(micro.batch))
         error = torch.nn.functional.mse_loss(self.projection(hidden).float(), wanted, reduction="sum")
         return error * (bool(micro.tokens) / self.teacher.width), hidden
+
+    def _teacher_states(self, micro: MicroBatch) -> torch.Tensor:
+        if micro.teacher_states is not None:
+            return micro.teacher_states
+        return self.teacher.states(self._teacher_input(micro))
 
     def _teacher_input(self, micro: MicroBatch) -> TeacherInput:
         return micro.teacher_input or self.teacher.blank(read_everywhere(micro.batch))
@@ -84,7 +89,12 @@ class Distillation(Objective):
             return 0
         student = self._count.forward(micro.batch)
         projection = 2 * self.projection.in_features * self.projection.out_features * micro.tokens
-        return 3 * (student + projection) + self.teacher.flop_count.forward(self._teacher_input(micro).batch)
+        return 3 * (student + projection) + self.teacher_flops(micro)
+
+    def teacher_flops(self, micro: MicroBatch) -> int:
+        if not self.teacher.flop_count or micro.teacher_states is not None:
+            return 0
+        return self.teacher.flop_count.forward(self._teacher_input(micro).batch)
 
     @torch.no_grad()
     def fit_projection(self, sample: Sequence[MicroBatch]) -> None:
@@ -95,7 +105,7 @@ class Distillation(Objective):
         with console.progress("pretrain: fitting the student to the teacher's scale", len(sample), None) as advance:
             for micro in sample:
                 hidden.append(self.encoder.hidden(read_everywhere(micro.batch)))
-                states.append(self.teacher.states(self._teacher_input(micro)))
+                states.append(self._teacher_states(micro))
                 advance(1, micro.tokens)
         inputs = torch.nn.functional.pad(torch.cat(hidden).double(), (0, 1), value=1.0)
         outputs = torch.cat(states).double()

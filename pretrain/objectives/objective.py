@@ -26,6 +26,7 @@ class MicroBatch:
     tokens: int  # without filler
     draws: np.ndarray  # [reads]
     teacher_input: TeacherInput | None = None
+    teacher_states: torch.Tensor | None = None  # [tokens, width], in its place if they were stored
 
 
 def collate(sequences: Sequence[Masked], filler: np.ndarray, device: torch.device) -> MicroBatch:

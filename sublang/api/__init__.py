@@ -78,7 +78,19 @@ def init(
     model: Place | None = None,
     settings: Settings | None = None,
 ) -> Path:
-    """Write a recipe for a folder of text, and return it. With `labels`, a benchmark file is written beside it."""
+    """Write a recipe for your own text.
+
+    Args:
+        folder: The documents: a folder, a file or a glob.
+        out: The recipe's path. By default the folder's name, with .yaml.
+        labels: Labelled examples, for which a benchmark file is written beside the recipe.
+        kind: Their task. By default, what they show.
+        model: The base encoder. By default MiniLM.
+        settings: Keys of that benchmark file.
+
+    Returns:
+        The recipe's path.
+    """
     from sublang.jobs import init as job
 
     given = _path(out), _path(labels), kind, None if model is None else os.fspath(model)
@@ -93,7 +105,15 @@ def run(
     settings: Settings | None = None,
     ranks: int = 1,
 ) -> Results:
-    """Build the corpus, pretrain, fine-tune and report. The same call again resumes."""
+    """Build the corpus, pretrain, fine-tune and report. The same call again resumes.
+
+    Args:
+        recipe: A shipped name or a YAML file.
+        out: The run folder. By default runs/NAME.
+        corpus: Files, folders or globs that replace the recipe's sources.
+        settings: Keys of the recipe to override.
+        ranks: How many processes train, one for each GPU.
+    """
     from sublang.api.process import call
     from sublang.config.recipe import load_recipe
     from sublang.jobs import run as job
@@ -114,7 +134,15 @@ def evaluate(
     settings: Settings | None = None,
     ranks: int = 1,
 ) -> Results:
-    """Fine-tune and score encoders with the same settings, and compare each with the first."""
+    """Fine-tune and score encoders with the same settings, and compare each with the first.
+
+    Args:
+        models: Folders or hub names. The first is the baseline.
+        benchmarks: Shipped names, suites or benchmark files.
+        out: The run folder.
+        settings: A recipe's `seed`, `finetune`, `report` and `tracking` keys.
+        ranks: How many processes train, one for each GPU.
+    """
     from sublang.api.process import call
     from sublang.jobs import evaluate as job
 
@@ -132,7 +160,16 @@ def fine_tune(
     unlabelled: Place | Sequence[Place] = (),
     teacher: Place | None = None,
 ) -> Results:
-    """Fine-tune one seed, self-train it if there is `unlabelled` text, and keep the task model."""
+    """Fine-tune one seed, self-train it if there is `unlabelled` text, and keep the task model.
+
+    Args:
+        model: The encoder: a folder or a hub name.
+        benchmark: A shipped name or a benchmark file.
+        out: The run folder, whose model/ gets the task model.
+        settings: As for `evaluate`.
+        unlabelled: Files, folders or globs for a student to learn from.
+        teacher: Another model that labels them. By default the encoder's own seeds do.
+    """
     from sublang.api.process import call
     from sublang.jobs import evaluate as job
 
@@ -149,14 +186,28 @@ def export(
     int8: bool = False,
     name: str | None = None,
 ) -> Export:
-    """Write the model for another runtime, and check it there."""
+    """Write the model for another runtime, and check it there.
+
+    Args:
+        model: A run folder, a model's folder or a hub name.
+        format: The runtime.
+        out: A new folder. `mlflow` needs none.
+        int8: For `onnx`: round the weights to 8 bits.
+        name: The model's name in its card and in the registry.
+    """
     from sublang.inference import export as job
 
     return job.export(os.fspath(model), format, _path(out), int8, name)
 
 
 class Predictor:
-    """A task model, loaded once. `segment` overrides how documents are cut, and `cutoff` when a label is given."""
+    """A task model, loaded once.
+
+    Args:
+        model: A run folder, a task model's folder or an export.
+        segment: How documents are cut. By default, as the training examples were.
+        cutoff: The probability above which a label is given, for all or by label.
+    """
 
     def __init__(
         self, model: Place, *, segment: Segment | None = None, cutoff: float | Mapping[str, float] | None = None
@@ -175,7 +226,14 @@ class Predictor:
         choices: Sequence[str] = (),
         settings: Settings | None = None,
     ) -> list[Prediction]:
-        """Predict for each document, or each document and question. `settings` say how a file is read."""
+        """Predict for each document, or each document and question.
+
+        Args:
+            texts: The documents.
+            questions: What is asked of each, or the second text of a pair.
+            choices: The answers to pick from, unless the model has its own.
+            settings: With a file, a corpus source's keys that say how it is read.
+        """
         return list(self.stream(texts, questions=questions, choices=choices, settings=settings))
 
     def stream(
@@ -196,7 +254,13 @@ class Predictor:
 
 
 class Embedder:
-    """Any encoder, loaded once, as a source of sentence embeddings."""
+    """Any encoder, loaded once, as a source of sentence embeddings.
+
+    Args:
+        model: A run folder, a model's folder or a hub name.
+        segment: How `search` cuts documents into passages.
+        instruction: What is put before a query, in place of the model's own.
+    """
 
     def __init__(self, model: Place, *, segment: Segment | None = None, instruction: str | None = None) -> None:
         from sublang.finetune.saved import load_task_model
@@ -204,7 +268,13 @@ class Embedder:
         self._model = load_task_model(os.fspath(model), segment, embedding=True, instruction=instruction, alone=False)
 
     def embed(self, texts: Texts, *, queries: bool = False, settings: Settings | None = None) -> "np.ndarray":
-        """Embed texts as a [texts, width] array of unit vectors. `queries` puts the model's instruction first."""
+        """Embed texts as a [texts, width] array of unit vectors.
+
+        Args:
+            texts: The documents.
+            queries: Whether they are queries, before which the instruction is put.
+            settings: With a file, a corpus source's keys that say how it is read.
+        """
         import numpy as np
 
         from sublang.inference.search import embed
@@ -215,7 +285,14 @@ class Embedder:
     def search(
         self, texts: Texts, queries: str | Sequence[str], *, top: int = 10, settings: Settings | None = None
     ) -> list[list[Hit]]:
-        """Find, for each query, the documents that have the nearest passages, best first."""
+        """Find, for each query, the documents that have the nearest passages, best first.
+
+        Args:
+            texts: The documents.
+            queries: What to search for.
+            top: The most hits for each query.
+            settings: With a file, a corpus source's keys that say how it is read.
+        """
         from sublang.inference.search import passages_of, search
 
         return search(self._model, passages_of(self._model, _documents(texts, settings)), _several(queries), top)

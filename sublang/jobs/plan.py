@@ -13,14 +13,16 @@ import psutil
 from sublang.config.phases import lay_out_phases, student_number
 from sublang.config.recipe import Recipe
 from sublang.domains.tokenizer.vocabulary import Vocabulary
-from sublang.encoder.device import uses_gpu
+from sublang.encoder.device import pick_device, uses_gpu
 from sublang.encoder.scratch import scratch_config, write_random_model
 from sublang.jobs.durations import Duration, corpus_duration, finetune_durations, text_bytes
+from sublang.pretrain.data.teacher_states import is_worth_storing
 from sublang.pretrain.engine.checkpoints import saved_in
+from sublang.pretrain.engine.memory import sample_batch
 from sublang.pretrain.engine.trial import try_out
 from sublang.pretrain.head import head_steps
 from sublang.pretrain.objectives import OBJECTIVES
-from sublang.pretrain.objectives.distil import FITTED_TOKENS
+from sublang.pretrain.objectives.distil import FITTED_TOKENS, Distillation
 from sublang.pretrain.objectives.objective import Objective
 from sublang.pretrain.start import freeze_lower_layers, load_start
 from sublang.stages.keys import Plan, find_generator, make_plan
@@ -95,7 +97,7 @@ def _forecast(
         if not done and recipe.from_scratch is None and (start.new or recipe.tokenizer.mode != "keep")
         else 0
     )
-    step = trial.seconds(settings, ranks)
+    step = trial.seconds(settings, ranks) * (1 - _saved_by_storing(plan, start.objective))
     yield [
         ("pretraining", "by a brief trial"),
         ("model", f"{trial.footprint.parameters:,} parameters, in {trial.precision} on {trial.footprint.device}"),
@@ -107,6 +109,21 @@ def _forecast(
     measuring = _measured_tokens(plan, start.objective) * reading * (done < settings.steps)
     seconds = step * (settings.steps - done + first / 2) + measuring
     durations += [corpus_duration(plan), Duration("pretrain", f"{settings.steps - done:,} steps", seconds), *tuning]
+
+
+def _saved_by_storing(plan: Plan, objective: Objective) -> float:
+    """The share of a step's time that is saved on average if the teacher reads the text only once."""
+    settings = plan.recipe.pretrain
+    size = text_bytes(plan)
+    if not (isinstance(objective, Distillation) and size):
+        return 0
+    tokens = min(size / 4.5, plan.recipe.corpus.max_tokens or math.inf)
+    device = pick_device()
+    micro = sample_batch(objective, settings, 0, device)
+    if not (is_worth_storing(tokens, objective.teacher, settings, device) and objective.flops(micro)):
+        return 0
+    repeated = 1 - tokens / (settings.steps * settings.batch_tokens)
+    return repeated * objective.teacher_flops(micro) / objective.flops(micro)
 
 
 def _start_duration() -> Duration:

@@ -96,6 +96,7 @@ def pretrain_stage(plan: Plan, parent: Run, world: "World | None") -> Run:
         # Also when the model is reused, since a kill may have come just after it was saved.
         for name in ("checkpoints", HEAD_CHECKPOINTS):
             prune(plan.workspace.folder / name, kept=0)
+        remove_folder(plan.workspace.folder / "teacher_states")
         stage.tidy()
         run.log_curves(read_log(log), CURVES)
         run.log_numbers(stage.summary, "pretrain")

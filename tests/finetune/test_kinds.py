@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 from pathlib import Path
+from types import FunctionType
 
 import pytest
 
@@ -56,9 +57,10 @@ def test_an_unknown_kind_is_refused_with_a_suggestion():
         find_kind("retreive")
 
 
-def test_the_guide_names_every_part_of_the_interface():
-    names = {name for base in (Kind, Task) for name in (*vars(base), *base.__annotations__) if name[0] != "_"}
-    assert {name for name in names if not re.search(rf"`{name}[`(]", GUIDE.read_text())} == set()
+def test_every_method_of_the_interface_has_the_docstring_that_the_guide_points_to():
+    members = [member for base in (Kind, Task) for name, member in vars(base).items() if name[0] != "_"]
+    methods = [member for member in members if isinstance(member, FunctionType | property | classmethod)]
+    assert len(methods) > 40 and [method for method in methods if not method.__doc__] == []
 
 
 @pytest.mark.slow

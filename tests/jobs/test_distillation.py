@@ -9,6 +9,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+from sublang.pretrain.data import teacher_states
 from sublang.storage.models import find_model
 from tests import tiny
 from tests.jobs.test_evaluate import results_in
@@ -88,6 +89,23 @@ def test_a_resumed_run_equals_an_unbroken_one_and_saves_no_teacher(
     assert saved and table[9].numpy().tobytes() not in saved
     assert "resuming after step 1" in pretrain(cli, recipe, "broken").err
     assert_same_run(workdir / "unbroken", workdir / "broken")
+
+
+def test_a_teacher_reads_a_repeated_text_once_and_teaches_the_same(cli, workdir, headless, teacher, monkeypatch):
+    training = {"objective": "distil", "teacher": str(teacher), "steps": 12, "batch_tokens": 512}
+    recipe = tiny.write_recipe(workdir, headless, training)
+    monkeypatch.setattr(teacher_states, "_BLOCK_TOKENS", 700)
+    assert "the teacher reads the text" in pretrain(cli, recipe, "stored").err
+    pretrain(cli, recipe, "stopped", ONE_STEP, status=75)
+    assert [path.name for path in workdir.glob("stopped/pretrain/teacher_states/*")] == ["0.pt"]
+    pretrain(cli, recipe, "stopped")
+    assert_same_run(workdir / "stored", workdir / "stopped")
+    assert not list(workdir.glob("*/pretrain/teacher_states"))
+    assert "in all" in cli("run", recipe, "--out", "planned", "--plan").out
+
+    monkeypatch.setattr(teacher_states, "_FEWEST_PASSES", 100)
+    assert "the teacher reads the text" not in pretrain(cli, recipe, "computed").err
+    assert_same_run(workdir / "stored", workdir / "computed", within=1e-4)
 
 
 def test_a_base_with_an_mlm_head_goes_on_learning_to_fill_blanks(cli, workdir, bert, teacher):

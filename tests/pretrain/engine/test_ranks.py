@@ -40,6 +40,11 @@ def jobs(tmp_path_factory, empty_store, bert, model_of):
     distil = ["pretrain.objective=distil", f"pretrain.teacher={model_of('modernbert')}"]
     settings = {
         **{f"distil{stage}": [*distil, f"pretrain.zero_stage={stage}", f"model={headless}"] for stage in (1, 2, 3)},
+        "distil_stored": [
+            *distil,
+            f"model={headless}",
+            "pretrain={batch_tokens: 1536, micro_batch_tokens: 512}",
+        ],
         "distil_masked": [*distil, "pretrain={zero_stage: 3, activation_checkpointing: true}"],
         **{f"stage{stage}": [f"pretrain.zero_stage={stage}"] for stage in range(4)},
         "modernbert": ["pretrain.zero_stage=3", f"model={model_of('modernbert')}"],
@@ -96,7 +101,7 @@ def test_two_ranks_give_one_ranks_losses(jobs, name):
     assert_same_losses(*jobs[name])
 
 
-@pytest.mark.parametrize("name", ["distil1", "distil2", "distil3", "distil_masked"])
+@pytest.mark.parametrize("name", ["distil1", "distil2", "distil3", "distil_stored", "distil_masked"])
 def test_two_ranks_distil_one_ranks_student(jobs, name):
     assert_same_losses(*jobs[name])
     assert_same_run(*jobs[name], within=1e-4)

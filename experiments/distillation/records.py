@@ -1,7 +1,7 @@
 """What the study keeps of each fine-tune: enough for a paired verdict, and neither text nor labels."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,6 @@ class Record:
     metric: str
     blocks: list[Any]  # [blocks, labels, 3]: the hits, and the gold and predicted counts
     dev: float | None = None
-    kept: bool = False  # whether dev chose this system for best/
-    details: dict[str, Any] = field(default_factory=dict)
     precision: str = "fp32"  # units may run on different machines
 
     @property

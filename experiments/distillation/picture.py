@@ -12,14 +12,14 @@ from table import KEPT, Study
 from sublang.eval.scoring.significance import Contrast, pool
 
 PANELS = {
-    ("kept", "trainer"): "All of sublang, against a tuned Trainer",
-    ("adapted", "base"): "Pretraining alone, against the base",
+    "base": "The distilled encoder, against its base",
+    "controls": "The same, against other domains' students",
 }
 MEAN = "mean"
 
 
 def draw(study: Study) -> Figure:
-    found = [study.contrasts(*question) for question in PANELS]
+    found = [study.contrasts(baseline) for baseline in PANELS]
     names = [*dict.fromkeys(name for own in found for name in own), MEAN]
     figure = Figure(figsize=(8.4, 1.1 + 0.3 * len(names)), layout="constrained")
     panels = figure.subplots(1, len(PANELS), sharex=True, sharey=True)
