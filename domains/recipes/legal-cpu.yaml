@@ -1,5 +1,5 @@
 format: 1
-description: MiniLM on 2M tokens of US case law and regulatory documents.
+description: MiniLM, taught by Legal-BERT on 0.5M tokens of US case law and regulatory documents.
 domain: legal
 model: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41
 corpus:
@@ -23,14 +23,17 @@ corpus:
     min_characters: 100
   heldout: 0.02
 pretrain:
-  steps: 2000
-  max_length: 128
-  # These four won a search on dev scores; see docs/measurements/pretraining.md.
+  objective: distil
+  # Its licence is CC BY-SA 4.0.
+  teacher: nlpaueb/legal-bert-base-uncased@15b570cbf88259610b082a167dacc190124f60f6
+  # These won a search on dev scores, with BERT-base as the teacher; see docs/measurements/pretraining.md.
+  steps: 500
   batch_tokens: 1024
-  mask_rate: 0.15
+  max_length: 64
   learning_rate: 3.0e-4
-  warmup: 0.06
+  warmup: 0.1
   zero_stage: 1
+  heldout_tokens: 4096
   checkpoint_every: 200
 benchmarks: [e_ner, policyqa_dev, unfair_tos]
 finetune: {seeds: 3, epochs: 4, batch_size: 16, learning_rate: 2.0e-4, train_size: 1000, dev_size: 500}

@@ -1,5 +1,5 @@
 format: 1
-description: MiniLM on 2M tokens of openly licensed PubMed Central articles.
+description: MiniLM, taught by BiomedBERT on 0.5M tokens of openly licensed PubMed Central articles.
 domain: medical
 model: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41
 corpus:
@@ -20,14 +20,16 @@ corpus:
     min_characters: 100
   heldout: 0.02
 pretrain:
-  steps: 2000
-  max_length: 128
-  # These four won a search on dev scores; see docs/measurements/pretraining.md.
+  objective: distil
+  teacher: microsoft/BiomedNLP-BiomedBERT-base-uncased-abstract-fulltext@e1354b7a3a09615f6aba48dfad4b7a613eef7062
+  # These won a search on dev scores, with BERT-base as the teacher; see docs/measurements/pretraining.md.
+  steps: 500
   batch_tokens: 1024
-  mask_rate: 0.15
+  max_length: 64
   learning_rate: 3.0e-4
-  warmup: 0.06
+  warmup: 0.1
   zero_stage: 1
+  heldout_tokens: 4096
   checkpoint_every: 200
 benchmarks: [ncbi_disease, pubmedqa, chemprot]
 finetune: {seeds: 3, epochs: 4, batch_size: 16, learning_rate: 2.0e-4, train_size: 1000, dev_size: 500}

@@ -41,5 +41,6 @@ pretrain:
   zero_stage: 2
   heldout_tokens: 1_000_000
   heldout_every: 500
+# `medical-distilled` goes on with a phase of `objective: distil`, which makes a small, fast student of this model.
 benchmarks: [ncbi_disease, bc5cdr, pubmedqa, covid_qa, chemprot, hoc]
 finetune: {seeds: 5, epochs: 5, batch_size: 16, learning_rate: 5.0e-5}

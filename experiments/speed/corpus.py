@@ -32,7 +32,7 @@ def time_sublang(options: argparse.Namespace, text: Path, out: Path) -> float:
     from sublang.stages.keys import make_plan
     from sublang.storage.models import find_model
 
-    recipe = load_recipe(options.recipe, [f"model={options.model}"], [str(text)])
+    recipe = load_recipe(options.recipe, [f"model={options.model}", "pretrain.objective=mlm"], [str(text)])
     Vocabulary.load(find_model(options.model).folder)
     began = time.perf_counter()
     plan = make_plan(recipe, out)

@@ -54,7 +54,7 @@ def build(options: argparse.Namespace, out: Path) -> dict[str, float]:
     if job.get("alone"):
         shards.BATCH_CHARACTERS, store.TASK_BYTES = shards.SHARD_CHARACTERS, 1
     changes = [f"model={job['model']}", "benchmarks=[]", f"corpus.sources=[{json.dumps(job['source'])}]"]
-    recipe = load_recipe(options.recipe, changes)
+    recipe = load_recipe(options.recipe, [*changes, "pretrain.objective=mlm"])
     Vocabulary.load(Path(job["model"]))
     began, used = time.perf_counter(), processor_seconds()
     plan = make_plan(recipe, out)

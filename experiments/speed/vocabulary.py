@@ -28,7 +28,11 @@ from sublang.stages.keys import Plan, make_plan
 
 def prepare(options: argparse.Namespace, out: Path, *assignments: str) -> Plan:
     shared = ["tokenizer.mode=extend", "corpus.heldout=0.05", "pretrain.heldout_tokens=8192"]
-    recipe = load_recipe(options.recipe, [*shared, *assignments], [options.corpus])
+    recipe = load_recipe(
+        options.recipe,
+        ["pretrain={objective: mlm, max_length: 128, heldout_tokens: 32768}", *shared, *assignments],
+        [options.corpus],
+    )
     run_job.run(recipe, out, until="tokenizer")
     return make_plan(recipe, out)
 

@@ -96,7 +96,9 @@ def test_every_file_gives_its_documents_and_all_their_text(data, folder):
 
 def build_domain(data, folder, domain, model, *assignments):
     recipe = load_recipe(
-        f"{domain}-cpu", [f"model={model}", *assignments], [str(data / "corpora" / domain / "*.jsonl.gz")]
+        f"{domain}-cpu",
+        [f"model={model}", "pretrain.objective=mlm", *assignments],
+        [str(data / "corpora" / domain / "*.jsonl.gz")],
     )
     for name in ("corpus", "work"):
         (folder / name).mkdir()
