@@ -9,7 +9,6 @@ from statistics import fmean
 from typing import Any, Protocol
 
 from sublang.finetune.selection.candidates import Candidate, Fit
-from sublang.finetune.training.fit import fit as train
 from sublang.runtime import console
 from sublang.storage.artifacts import STAMP, remove_folder
 
@@ -45,6 +44,13 @@ def dev_score(folds: Iterable[Fit]) -> float:
 def choose(evaluated: Iterable[Evaluated]) -> Evaluated:
     """The best on dev over its seeds, since one seed is too noisy. A tie goes to the earlier, which cost less."""
     return max(evaluated, key=lambda result: result.dev_score)
+
+
+def _fit(*arguments: Any) -> None:
+    """torch is imported only here, since a program that calls the Python API imports this module and trains nothing."""
+    from sublang.finetune.training.fit import fit
+
+    fit(*arguments)
 
 
 @dataclass
@@ -88,7 +94,7 @@ class Evaluator:
                 console.note(f"{fit.stage.name}: running again, because its weights were not kept")
                 remove_folder(fit.shown.folder)
                 (fit.stage.folder / STAMP).unlink()
-            self.on_device(train, fit.spec, fit.stage, True)
+            self.on_device(_fit, fit.spec, fit.stage, True)
         return fit.stage.folder / "model"
 
     def on_device(self, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -103,7 +109,7 @@ class Evaluator:
         for fit in (fit for folds in groups for fit in folds):
             if fit.stage.folder not in self._submitted and not fit.stage.finished and (pool := self.pool()):
                 saves = self.saves_weights(fit.candidate)
-                self._submitted[fit.stage.folder] = pool.submit(train, fit.spec, fit.stage, saves, self._place(fit))
+                self._submitted[fit.stage.folder] = pool.submit(_fit, fit.spec, fit.stage, saves, self._place(fit))
 
     def _finish(self, fit: Fit, encoded: dict[str, Any], is_search: bool) -> None:
         stage = fit.stage
@@ -118,7 +124,7 @@ class Evaluator:
             elif stage.finished:
                 console.note(f"{stage.name}: reused")
             else:
-                train(fit.spec, stage, self.saves_weights(fit.candidate), place, mirror, encoded)
+                _fit(fit.spec, stage, self.saves_weights(fit.candidate), place, mirror, encoded)
         self._observed.add((stage.folder, is_search))
 
     def _place(self, fit: Fit) -> str:

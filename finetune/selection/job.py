@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from sublang.encoder.device import device_name, training_device
 from sublang.errors import SublangError
 from sublang.eval.scoring.comparisons import too_wide
 from sublang.eval.scoring.outcomes import BenchmarkResult
@@ -28,7 +27,6 @@ from sublang.finetune.selection.keeping import drop_weights, keep_best, shelve_o
 from sublang.finetune.selection.results import benchmark_result, learning_curve
 from sublang.finetune.selection.teaching import passages_for, taught, why_none
 from sublang.finetune.selection.unlabelled import Unlabelled
-from sublang.finetune.training.workers import workers, workers_per_device
 from sublang.runtime import console
 from sublang.storage.artifacts import Stage
 from sublang.storage.models import ModelFiles
@@ -157,6 +155,9 @@ def evaluating(candidates: Sequence[Candidate], job: Job) -> Iterator[Evaluator]
 
     @cache
     def pool() -> Executor | None:
+        from sublang.encoder.device import device_name, training_device
+        from sublang.finetune.training.workers import workers, workers_per_device
+
         device = training_device()
         settings = candidates[0].resolved
         fitting = settings.per_device or workers_per_device(

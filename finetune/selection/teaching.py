@@ -6,16 +6,12 @@ from pathlib import Path
 
 from sublang.config.finetuning import SelfTraining
 from sublang.eval.data.splits import fingerprint_of
-from sublang.finetune.saved import load_task, open_model
 from sublang.finetune.selection.candidates import Candidate, Fit
 from sublang.finetune.selection.evaluation import Evaluated, Evaluator
 from sublang.finetune.selection.passages import choose_passages
 from sublang.finetune.selection.unlabelled import Unlabelled
 from sublang.finetune.tasks.teachable import Teachable
-from sublang.finetune.training.fit import read_passages
-from sublang.finetune.training.preparation import make_task
-from sublang.finetune.training.self_training import save_soft_labels, soft_labels
-from sublang.finetune.training.spec import PASSAGES, SOFT_LABELS, SoftLabels
+from sublang.finetune.training.spec import PASSAGES, SOFT_LABELS, SoftLabels, read_passages
 from sublang.runtime import console
 from sublang.storage.artifacts import Stage, write_log
 from sublang.storage.code_versions import versioned_stage
@@ -24,6 +20,8 @@ from sublang.storage.models import find_model
 
 def passages_for(encoder: Candidate, settings: SelfTraining, unlabelled: Unlabelled, out: Path) -> Stage:
     """One set of passages serves all encoders and folds. There may be none in it."""
+    from sublang.finetune.training.preparation import make_task
+
     data = encoder.data
     inputs = {"benchmark": [fingerprint_of(data.whole), data.views[0].key], **unlabelled.described(settings)}
     folder = out / "self_training" / data.name / "passages"
@@ -74,6 +72,9 @@ def _labels(teacher: Fit, passages: Stage, evaluator: Evaluator) -> Stage:
 
 
 def _label(stage: Stage, teacher: Path, passages: Stage, precision: str) -> None:
+    from sublang.finetune.saved import load_task, open_model
+    from sublang.finetune.training.self_training import save_soft_labels, soft_labels
+
     files = find_model(str(teacher))
     model = open_model(files, load_task(files), precision)
     labels = soft_labels(model.task, model.runner, read_passages(passages), stage.name)

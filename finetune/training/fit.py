@@ -6,16 +6,15 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from sublang.eval.scoring.cutoff_curves import CUTOFF_CURVES, cutoff_curves
-from sublang.finetune.predictions import Input
 from sublang.finetune.saved import save_task_model
 from sublang.finetune.training.calibration import Calibration
 from sublang.finetune.training.loop import Mirror, Outcome, Repeat, finetune
 from sublang.finetune.training.phases import Phase, plain_phases
 from sublang.finetune.training.preparation import Prepared, encode, make_task
 from sublang.finetune.training.self_training import load_soft_labels, student_phases
-from sublang.finetune.training.spec import PASSAGES, SOFT_LABELS, FitSpec
+from sublang.finetune.training.spec import SOFT_LABELS, FitSpec, read_passages
 from sublang.runtime import console
-from sublang.storage.artifacts import Stage, read_log, write_log
+from sublang.storage.artifacts import Stage, write_log
 
 
 def fit(
@@ -71,10 +70,6 @@ def _phases(spec: FitSpec, data: Prepared) -> list[Phase]:
     passages = read_passages(spec.soft_labels.passages)
     labels = [load_soft_labels(teacher.folder / SOFT_LABELS) for teacher in spec.soft_labels.teachers]
     return student_phases(data, spec.settings, spec.settings.self_training, passages, labels)
-
-
-def read_passages(stage: Stage) -> list[Input]:
-    return [Input(**row) for row in read_log(stage.folder / PASSAGES)]
 
 
 def _with_all_labels(data: Prepared, title: str) -> Prepared:

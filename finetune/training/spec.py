@@ -6,7 +6,8 @@ from typing import Any
 
 from sublang.config.finetuning import Finetune
 from sublang.eval.data.splits import Splits, fingerprint_of
-from sublang.storage.artifacts import Stage, digest
+from sublang.finetune.predictions import Input
+from sublang.storage.artifacts import Stage, digest, read_log
 from sublang.storage.models import ModelFiles
 
 PASSAGES = "passages.jsonl"
@@ -62,6 +63,10 @@ class FitSpec:
         if self.repeats:
             inputs["repeated fine-tune"] = self.repeats.key
         return described
+
+
+def read_passages(stage: Stage) -> list[Input]:
+    return [Input(**row) for row in read_log(stage.folder / PASSAGES)]
 
 
 def resolve(settings: Finetune, model: ModelFiles, splits: Splits, is_student: bool) -> Finetune:

@@ -21,17 +21,16 @@ from sublang.eval.data.splits import Splits, read_splits, warn_about_data
 from sublang.eval.kind import Kind, find_kind
 from sublang.eval.report.page import template
 from sublang.finetune.tasks import task_class
+from sublang.jobs.budget import DEFAULT_MODEL, PAYING_MLM_TOKENS, TEACHER, budget_for
 from sublang.jobs.inspect import read_records
 from sublang.runtime import console
 from sublang.storage.artifacts import write_text
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-_TEACHER = "distilbert/distilbert-base-uncased"  # for the default model
+_LABELLING_TEACHER = "distilbert/distilbert-base-uncased"  # for the default model
 _FOLDS, _FEWEST_TESTED, _FEWEST_OF_A_LABEL, _MOST_IN_FOLDS = 3, 200, 10, 3000
 _FEWEST_SINGLE = 0.1  # the share of measurements that occur only once
 _READ_CHARACTERS, _TRIED_CHARACTERS = 50_000_000, 1_000_000
-_CHARACTERS_PER_TOKEN, _BATCH_TOKENS = 4.5, 1024
-_PASSES, _FEWEST_STEPS, _MOST_STEPS, _TRIAL_STEPS = 30, 20, 2000, 200
+_CHARACTERS_PER_TOKEN = 4.5
 # Steps that can do harm are off: `$` and `*1349` mean other things in other fields, and some want their references.
 _CLEANING = {
     "whitespace": True,
@@ -87,14 +86,16 @@ def init(
         return str(path) if Path(path).is_absolute() else os.path.relpath(path, out.parent)
 
     survey, texts, folds, self_trains = _survey(folder), [], None, False
+    task_tokens = 0.0
     if labels:
         keys, splits = _task(labels, kind, overrides)
         folds = _FOLDS if "test_share" in keys and _too_small(splits) else None
         self_trains = _learns_from_documents(splits)
+        task_tokens = sum(len(text) for example in splits.train for text in example.texts) / _CHARACTERS_PER_TOKEN
         keys = {key: from_recipe(own) if key in ("train", "dev", "test") else own for key, own in keys.items()}
         texts.append(template("benchmark.yaml.jinja", __file__).render(keys=keys, splits=splits, quoted=to_inline_yaml))
     model = model or DEFAULT_MODEL
-    full_steps = min(max(round(_PASSES * survey.tokens / _BATCH_TOKENS), _FEWEST_STEPS), _MOST_STEPS)
+    budget = budget_for(model, survey.tokens, has_labels=bool(labels))
     recipe = template("recipe.yaml.jinja", __file__).render(
         name=out.stem,
         source=from_recipe(folder),
@@ -102,13 +103,13 @@ def init(
         small=model == DEFAULT_MODEL,
         survey=survey,
         cleaning=_CLEANING,
-        # With labels, the time goes to fine-tuning and self-training, which gain more (docs/measurements/results.md).
-        steps=min(full_steps, _TRIAL_STEPS) if labels else full_steps,
-        full_steps=full_steps,
-        batch=_BATCH_TOKENS,
+        budget=budget,
+        task_weight=budget.task_weight(task_tokens) if budget.steps and not folds else 0,
+        distilled_from=TEACHER,
+        paying_tokens=PAYING_MLM_TOKENS,
         benchmark=written[1].name if labels else None,
         quoted=to_inline_yaml,
-        teacher=_TEACHER if model == DEFAULT_MODEL else None,
+        teacher=_LABELLING_TEACHER if model == DEFAULT_MODEL else None,
         folds=folds,
         self_trains=self_trains,
     )

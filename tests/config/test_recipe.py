@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sublang.config.recipe import SHIPPED, Source, load_recipe
+from sublang.config.recipe import SHIPPED, Source, load_recipe, phases_of
 from sublang.config.typed_yaml import parse_assignment, read_yaml, to_inline_yaml, to_yaml
 from sublang.domains.sources import read_source
 from sublang.errors import SublangError
@@ -35,7 +35,9 @@ def test_each_domain_has_a_full_recipe_and_a_slice_of_its_common_pile_sources(do
 @pytest.mark.parametrize("name", [path.stem for path in SHIPPED.glob("*.yaml")])
 def test_what_a_shipped_recipe_takes_from_the_hub_is_pinned_and_credited(name):
     recipe = load_recipe(name)
-    assert re.fullmatch(r"[\w-]+/[\w-]+@[0-9a-f]{40}", recipe.model)
+    for phase in phases_of(recipe):
+        for model in filter(None, [phase.model, phase.pretrain.teacher]):
+            assert re.fullmatch(r"[\w-]+/[\w-]+@[0-9a-f]{40}", model)
     for source in recipe.corpus.sources:
         if source.dataset:
             assert re.fullmatch("[0-9a-f]{40}", source.revision) and source.licence and source.citation

@@ -87,7 +87,8 @@ def test_a_report_is_written_again_from_stored_results(cli, stored):
 
 
 def test_a_stopped_run_resumes_to_the_releases_own_weights(cli, stored):
-    assert "resuming after step 2" in cli("run", "stopped/recipe.yaml", "--out", "stopped", "--until", "pretrain").err
+    command = ("run", "stopped/recipe.yaml", "--out", "stopped", "--until", "pretrain")
+    assert "resuming after step 2" in cli(*command, "--set=pretrain.time_limit_minutes=null").err
     assert_same_run(stored / "adapted", stored / "stopped", within=1e-5)
     assert tiny.curve(stored / "stopped", "step") == list(range(7))
 
