@@ -50,7 +50,7 @@ def workers_per_device(models: Sequence[ModelFiles], settings: Finetune, device:
 def gpu_bytes(model: ModelFiles, settings: Finetune) -> float:
     """Estimates the GPU memory of one fine-tune generously, as if every example filled its window."""
     config = model.config
-    layers = next((config[name] for name in ("num_hidden_layers", "n_layers", "n_layer") if name in config), 24)
+    layers = model.layers
     parameters = 13 * layers * model.width**2 + config.get("vocab_size", 0) * model.width
     window = settings.max_length or DEFAULT_WINDOW
     tokens = min(settings.batch_size * window, PASS_TOKENS["cuda"])

@@ -1,10 +1,12 @@
 """What `sublang init` pretrains with, and for how long. docs/measurements/pretraining.md has the evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from sublang.domains.tokenizer.vocabulary import Vocabulary
-from sublang.storage.models import find_model
+from tokenizers.models import WordPiece
+
+from sublang.domains.tokenizer.vocabulary import load_backend
+from sublang.storage.models import ModelFiles, find_model
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TEACHER = "google-bert/bert-base-uncased"
@@ -36,12 +38,17 @@ def budget_for(model: str, text_tokens: int, has_labels: bool) -> Budget:
     """Distil a small encoder. Give any other MLM, but only where that can pay."""
     if can_learn_from_teacher(model):
         return _within(Budget("distil", steps=500, batch_tokens=1024, most_passes=4), text_tokens)
+    budget = _within(Budget("mlm", steps=6000, batch_tokens=16_384, most_passes=100), text_tokens)
+    # With no labels, pretraining is all that the recipe is for.
+    if not has_labels or (budget.tokens >= PAYING_MLM_TOKENS and _has_gpu()):
+        return budget
+    return replace(budget, steps=0)
+
+
+def _has_gpu() -> bool:
     from sublang.encoder.device import uses_gpu
 
-    budget = _within(Budget("mlm", steps=6000, batch_tokens=16_384, most_passes=100), text_tokens)
-    pays = budget.tokens >= PAYING_MLM_TOKENS and uses_gpu()
-    # With no labels, pretraining is all that the recipe is for.
-    return budget if pays or not has_labels else Budget("mlm", 0, budget.batch_tokens, budget.most_passes)
+    return uses_gpu()
 
 
 def can_learn_from_teacher(model: str) -> bool:
@@ -51,15 +58,18 @@ def can_learn_from_teacher(model: str) -> bool:
     """
     if model == DEFAULT_MODEL:
         return True
-    from sublang.encoder.load import load_config
-    from sublang.pretrain.objectives.distil import Distillation
-
     files = find_model(model, weights=False)
-    config = load_config(files)
-    is_small = Distillation.can_train(config) and config.num_hidden_layers * files.width**2 <= _TEACHER_SIZE / 2
-    return is_small and Vocabulary.load(files.folder).backend.get_vocab().items() >= _TEACHER_TOKENS.items()
+    is_small = files.layers * files.width**2 <= _TEACHER_SIZE / 2
+    return is_small and not files.config.get("is_decoder") and _vocabulary(files).items() >= _TEACHER_TOKENS.items()
+
+
+def _vocabulary(files: ModelFiles) -> dict[str, int]:
+    """Read without transformers, which would import torch into a program that calls `init`."""
+    if (files.folder / "vocab.txt").is_file():
+        return WordPiece.read_file(str(files.folder / "vocab.txt"))
+    return load_backend(path).get_vocab() if (path := files.folder / "tokenizer.json").is_file() else {}
 
 
 def _within(most: Budget, text_tokens: int) -> Budget:
     steps = max(round(most.most_passes * text_tokens / most.batch_tokens), _FEWEST_STEPS)
-    return Budget(most.objective, min(steps, most.steps), most.batch_tokens, most.most_passes)
+    return replace(most, steps=min(steps, most.steps))

@@ -60,6 +60,13 @@ class ModelFiles:
         )
 
     @property
+    def layers(self) -> int:
+        """A config that does not say counts as a large model's."""
+        return next(
+            (self.config[name] for name in ("num_hidden_layers", "n_layers", "n_layer") if name in self.config), 24
+        )
+
+    @property
     def paths(self) -> list[Path]:
         """The model's files, without whatever else the folder holds."""
         return [*_weights_in(self.folder), *_matching(self.folder, _VOCABULARIES + _SETTINGS)]

@@ -27,7 +27,7 @@ def _device(monkeypatch):
     monkeypatch.setattr(replay, "REPLAY_DEVICES", {"cpu"})
     monkeypatch.setattr(replay, "_record", lambda launch, _: launch)
     # On a CPU, fp16 is refused only for being slow.
-    for module in ("pretrain.engine.zero", "finetune.training"):
+    for module in ("pretrain.engine.zero", "finetune.training.steps"):
         monkeypatch.setattr(f"sublang.{module}.pick_precision", lambda wanted, *_: wanted)
     with flash.on_cpu():
         yield

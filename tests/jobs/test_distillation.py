@@ -154,7 +154,7 @@ def test_a_large_model_is_adapted_and_then_teaches_a_small_one(cli, workdir, hea
     then = [{"model": str(headless), "pretrain": {"objective": "distil"}}, {"pretrain": {"steps": 1}}]
     recipe = write_recipe(workdir, teacher, then=then)
     planned = cli("run", recipe, "--out", "run", "--plan").out
-    assert "tickets: 4 models" in planned and "for the small encoders" in planned and "taught by" in planned
+    assert "tickets: 4 models" in planned and "tickets: 4 for the encoders" in planned and "taught by" in planned
     cli("run", recipe, "--out", "run")
     results = results_in(workdir / "run")
     encoders = results["encoders"]

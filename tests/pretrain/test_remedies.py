@@ -100,7 +100,7 @@ def test_phases_follow_each_other_and_keep_their_generator(workdir, cli, bert):
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
-        ("pretrain.objective=plm", "plm needs XLNet, and .* is a bert model. Set it to mlm or rtd"),
+        ("pretrain.objective=plm", "plm needs XLNet, and .* is a bert model. Set it to mlm or distil or rtd"),
         ("pretrain.objective=clm", "clm needs a decoder such as GPT-2"),
         ("from_scratch.model_type=xlnet", "Set it to plm"),
         ("from_scratch.hiden_size=8", 'from_scratch.hiden_size: .* "hidden_size"'),
@@ -111,7 +111,7 @@ def test_phases_follow_each_other_and_keep_their_generator(workdir, cli, bert):
         ("pretrain.mask_rate=[0.3, 2]", "at most 1"),
         ("pretrain.terms=absent.txt", "absent.txt"),
         ("then=[{pretrain: {stepz: 3}}]", r"--set then=.*: then.0: pretrain.stepz: unknown key"),
-        ("then=[{model: other}]", "model cannot be changed here"),
+        ("then=[{seed: 1}]", "seed cannot be changed here"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_work(workdir, cli, bert, model_of, assignment, message):

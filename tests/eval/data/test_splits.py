@@ -13,7 +13,7 @@ from sublang.errors import SublangError
 from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.cutting import set_aside
 from sublang.eval.data.folds import cross_validated
-from sublang.eval.data.splits import Splits, read_splits
+from sublang.eval.data.splits import Splits, fingerprint_of, read_splits
 from sublang.eval.scoring.metrics import Scoring
 from sublang.finetune.tasks.classify import Labelled
 from sublang.storage.artifacts import digest
@@ -178,7 +178,7 @@ def test_a_given_test_file_is_scored_without_what_training_has(tmp_path):
     tiny.write_jsonl(tmp_path / "test.jsonl", [row | {"text": row["text"].upper()} for row in rows[17:25]])
     given = {"test_share": None, "test": "test.jsonl", "dev": "dev.jsonl"}
     skipped, scored = read(tmp_path, rows[:20], **given), read(tmp_path, rows[:20], **given, repeated_text="score")
-    assert (len(skipped.test), len(scored.test)) == (5, 8) and skipped.revision != scored.revision
+    assert (len(skipped.test), len(scored.test)) == (5, 8) and fingerprint_of(skipped) != fingerprint_of(scored)
     with pytest.raises(SublangError, match="every test example is in training"):
         read(tmp_path, rows[:25], **given)
     with pytest.raises(SublangError, match="every test example is in training"):
