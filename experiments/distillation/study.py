@@ -31,7 +31,7 @@ DOMAINS = {
 }
 DOMAIN_OF = {benchmark: domain for domain, benchmarks in DOMAINS.items() for benchmark in benchmarks}
 UNITS = [f"{benchmark}/{encoder}" for encoder in ("base", *DOMAINS, "teacher") for benchmark in DOMAIN_OF]
-TEACHER_SEEDS = 2
+TEACHER_SEEDS = 1
 TASK_WEIGHT = 1 / 6  # each of two, beside the corpus's 1
 
 
