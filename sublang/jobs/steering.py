@@ -35,9 +35,8 @@ def steer(plan: Plan, settings: Steer, base: ModelFiles, benchmarks: Sequence[Da
 
         def probe(name: str, model: ModelFiles, step: int, share: float = 1.0) -> Probed:
             tokens = round(last.summary["tokens"] * step / steps)
-            return Probed(
-                name=name, step=step, tokens=tokens, share=share, **_dev_scores(samples, name, model, evaluator)
-            )
+            scores = _dev_scores(samples, name, model, evaluator)
+            return Probed(name=name, step=step, tokens=tokens, share=share, **scores)
 
         start, found = probe("base", base, 0, 0.0), []
         for step, stage in stages.items():

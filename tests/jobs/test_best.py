@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 from sublang.finetune import runner
+from sublang.finetune.selection import keeping
+from sublang.finetune.training import loop, self_training
 from sublang.storage.artifacts import read_log
 from tests import tiny
 from tests.jobs.test_evaluate import results_in
@@ -90,6 +92,23 @@ def test_another_teacher_has_a_row_and_a_stopped_student_resumes(cli, workdir, b
     cli("export", "out", "--out", "exported")
     card = (workdir / "exported/README.md").read_text()
     assert "It is a student" in card and f"`{model_of('roberta').name}`" in card and str(bert.parent) not in card
+
+
+def test_a_refit_keeps_its_students_schedule_and_starts_again_if_it_collapses(cli, bert, own, monkeypatch):
+    """With all the labels an epoch has more steps, from which a new student would get fewer epochs."""
+    attempts = []
+    attempt = loop._attempt
+
+    def watched(data, settings, phases, rate, *others):
+        if is_refit := not data.test:
+            attempts.append(([phase.epochs for phase in phases], rate))
+        return attempt(data, settings, phases, float("nan") if is_refit and len(attempts) == 1 else rate, *others)
+
+    monkeypatch.setattr(loop, "_attempt", watched)
+    monkeypatch.setattr(self_training, "student_epochs", lambda _, steps: 3 if steps < 10 else 1)
+    monkeypatch.setattr(keeping, "choose", lambda evaluated: evaluated[-1])
+    said = cli("finetune", bert, *own, "--out", "out", "--set=finetune.refit=true").err
+    assert attempts == [([3, 2], 3e-3), ([3, 2], 1.5e-3)] and "on all labels: the loss became nan" in said
 
 
 def test_what_cannot_self_train_is_refused_before_any_training(cli, workdir, bert, own):
