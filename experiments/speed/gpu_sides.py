@@ -1,5 +1,6 @@
 """What experiments/speed/gpu.py times. Each function has a process of its own, and returns its rate in each round."""
 
+import multiprocessing
 import tempfile
 import time
 from collections.abc import Callable
@@ -77,6 +78,7 @@ def sublang_mlm(recipe: Recipe, out: Path, rounds: int, profiled: bool) -> tuple
 def trainer_mlm(recipe: Recipe, out: Path, rounds: int, pass_tokens: int, compiled: bool) -> tuple[list[float], str]:
     """Full rows, fused AdamW, batches made by other processes, and nothing read back between steps."""
     settings = recipe.pretrain
+    multiprocessing.set_start_method("fork", force=True)  # as in a script of its own, so that its loaders start at once
     options = {
         "per_device_train_batch_size": pass_tokens // settings.max_length,
         "gradient_accumulation_steps": settings.batch_tokens // pass_tokens,
