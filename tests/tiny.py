@@ -15,7 +15,8 @@ import torch
 import transformers
 import yaml
 
-from sublang.config.recipe import SHIPPED, Corpus
+from sublang.config.recipe import Corpus
+from sublang.config.recipe_files import SHIPPED
 from sublang.domains.corpus import Inputs, build_corpus, read_corpus
 from sublang.storage.artifacts import read_log
 

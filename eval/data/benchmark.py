@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from sublang.config import recipe
+from sublang.config import recipe_files
 from sublang.config.kinds import KINDS, KindName
 from sublang.config.typed_yaml import Overrides, Section, locate_yaml, read_yaml
 from sublang.errors import SublangError, suggest
@@ -177,7 +177,7 @@ def load_benchmark(name: str, overrides: Overrides = ()) -> Benchmark:
     path = locate_yaml(name, SHIPPED, "benchmark")
     draft = read_yaml(path)
     benchmark = draft.with_assignments(overrides).check(Benchmark)
-    benchmark._public = any(path.resolve().is_relative_to(each.resolve()) for each in (SHIPPED, recipe.SHIPPED))
+    benchmark._public = any(path.resolve().is_relative_to(each.resolve()) for each in (SHIPPED, recipe_files.SHIPPED))
 
     def located(key: str, given: str) -> str:
         whole = str(path.parent / Path(given).expanduser())

@@ -15,7 +15,8 @@ from pathlib import Path
 from filelock import FileLock
 from records import Record, record, write_records
 
-from sublang.config.recipe import Evaluation, Recipe, load_recipe
+from sublang.config.recipe import Evaluation, Recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.splits import read_splits
 from sublang.eval.scoring.floors import floor_predictions, floor_scores

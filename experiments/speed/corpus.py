@@ -26,7 +26,7 @@ CORES = len(os.sched_getaffinity(0))
 
 
 def time_sublang(options: argparse.Namespace, text: Path, out: Path) -> float:
-    from sublang.config.recipe import load_recipe
+    from sublang.config.recipe_files import load_recipe
     from sublang.domains.tokenizer.vocabulary import Vocabulary
     from sublang.stages import prepare
     from sublang.stages.keys import make_plan

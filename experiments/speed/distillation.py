@@ -9,7 +9,7 @@ from statistics import median
 
 import torch
 
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.encoder.device import autocast
 from sublang.jobs.run import run

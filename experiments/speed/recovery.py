@@ -21,7 +21,8 @@ import psutil
 import torch
 import transformers
 
-from sublang.config.recipe import SHIPPED, Recipe
+from sublang.config.recipe import Recipe
+from sublang.config.recipe_files import SHIPPED
 from sublang.jobs import run as run_job
 from sublang.runtime import stopping
 from sublang.storage.artifacts import read_log

@@ -41,7 +41,7 @@ def processor_seconds() -> float:
 def build(options: argparse.Namespace, out: Path) -> dict[str, float]:
     import datasets  # noqa: F401 - loaded before the clock starts
 
-    from sublang.config.recipe import load_recipe
+    from sublang.config.recipe_files import load_recipe
     from sublang.domains import store
     from sublang.domains.corpus import shard_files
     from sublang.domains.curation import shards

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.domains.corpus import read_corpus
 from sublang.domains.tokenizer.vocabulary import Vocabulary, encode_ids
 from sublang.encoder.load import load_model

@@ -111,7 +111,7 @@ def run(
         ranks: How many processes train, one for each GPU.
     """
     from sublang.api.process import call
-    from sublang.config.recipe import load_recipe
+    from sublang.config.recipe_files import load_recipe
     from sublang.jobs import run as job
 
     job.refuse_launcher()

@@ -50,11 +50,11 @@ def inspect(
 
 def list_shipped() -> None:
     """List the shipped recipes and benchmarks, and the encoders that `init` chooses among."""
-    from sublang.config import recipe
     from sublang.config.catalogue import listed_encoders
+    from sublang.config.recipe_files import SHIPPED, load_recipe
     from sublang.eval.data.benchmark import shipped_benchmarks
 
-    recipes = [recipe.load_recipe(name) for name in sorted(path.stem for path in recipe.SHIPPED.glob("*.yaml"))]
+    recipes = [load_recipe(name) for name in sorted(path.stem for path in SHIPPED.glob("*.yaml"))]
     print_table(
         ("recipe", "model", "about"), [(each.name, each.base.partition("@")[0], each.description) for each in recipes]
     )

@@ -53,7 +53,7 @@ def run(
     plan: Plan = False,
 ) -> None:
     """Build the corpus, pretrain, fine-tune and report. The same command again resumes."""
-    from sublang.config.recipe import load_recipe
+    from sublang.config.recipe_files import load_recipe
     from sublang.config.typed_yaml import parse_overrides
     from sublang.jobs import run as job
     from sublang.runtime import console
@@ -74,7 +74,7 @@ def run(
 
 def pretrain(recipe: RecipeName, out: Out = None, corpus: Globs = None, assignments: Assignments = None) -> None:
     """Run the stages up to pretraining, as one rank under `deepspeed` or `torchrun`."""
-    from sublang.config.recipe import load_recipe
+    from sublang.config.recipe_files import load_recipe
     from sublang.config.typed_yaml import parse_overrides
     from sublang.jobs import run as job
 

@@ -6,7 +6,8 @@ Each starts from the previous one's model, or names a student, which that model 
 from dataclasses import dataclass
 from pathlib import Path
 
-from sublang.config.recipe import Recipe, Tokenizer, phases_of
+from sublang.config.recipe import Recipe, Tokenizer
+from sublang.config.recipe_files import phases_of
 
 
 @dataclass(frozen=True)

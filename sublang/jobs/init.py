@@ -10,7 +10,8 @@ from typing import Any
 
 from sublang.config.catalogue import large_encoders
 from sublang.config.kinds import DEFAULT_KIND, KINDS
-from sublang.config.recipe import Clean, load_recipe
+from sublang.config.recipe import Clean
+from sublang.config.recipe_files import load_recipe
 from sublang.config.typed_yaml import Override, Overrides, from_assignments, to_inline_yaml
 from sublang.domains.curation.cleaning import steps_of
 from sublang.errors import SublangError

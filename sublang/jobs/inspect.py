@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from sublang.config import recipe as recipes
+from sublang.config import recipe_files
 from sublang.config.kinds import KINDS
-from sublang.config.recipe import Recipe, load_recipe
+from sublang.config.recipe import Recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.config.typed_yaml import Overrides, from_assignments, read_yaml
 from sublang.domains.uncurated import read_documents
 from sublang.errors import SublangError
@@ -60,7 +61,7 @@ def kind_of(name: str) -> str:
     """Tells a recipe from a benchmark, by a YAML file's keys or by a shipped name."""
     if Path(name).suffix.lower() in (".yaml", ".yml") and Path(name).is_file():
         return "benchmark" if read_yaml(Path(name)).values.keys() & {"kind", "train", "test"} else "recipe"
-    for kind, folder in {"benchmark": benchmarks.SHIPPED, "recipe": recipes.SHIPPED}.items():
+    for kind, folder in {"benchmark": benchmarks.SHIPPED, "recipe": recipe_files.SHIPPED}.items():
         if not Path(name).exists() and (folder / f"{name}.yaml").is_file():
             return kind
     if Path(name).suffix.lower() in (".yaml", ".yml"):

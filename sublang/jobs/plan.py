@@ -9,7 +9,8 @@ from datetime import timedelta
 from pathlib import Path
 
 from sublang.config.phases import Phase, lay_out_phases, student_number
-from sublang.config.recipe import Pretrain, Recipe, variants_of
+from sublang.config.recipe import Pretrain, Recipe
+from sublang.config.recipe_files import variants_of
 from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.encoder.device import pick_device, uses_gpu
 from sublang.encoder.scratch import scratch_config, write_random_model

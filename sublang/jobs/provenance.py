@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.errors import SublangError
 from sublang.eval.data.benchmark import Benchmark
 from sublang.eval.scoring.outcomes import BenchmarkResult

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sublang.config.phases import Phase, lay_out_phases
-from sublang.config.recipe import Pretrain, Recipe, load_recipe, variants_of
+from sublang.config.recipe import Pretrain, Recipe
+from sublang.config.recipe_files import load_recipe, variants_of
 from sublang.config.typed_yaml import Draft, Overrides, dotted, parse_assignment
 from sublang.errors import SublangError, suggest
 from sublang.eval.scoring.comparisons import compare_models, compare_overall

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import sublang
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.eval.data.benchmark import load_benchmark
 from tests import tiny
 from tests.pretrain.jobs import wait_for

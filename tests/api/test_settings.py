@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import sublang
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.config.typed_yaml import Override
 
 

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sublang.config.recipe import SHIPPED, Source, load_recipe, phases_of
+from sublang.config.recipe import Source
+from sublang.config.recipe_files import SHIPPED, load_recipe, phases_of
 from sublang.config.typed_yaml import parse_assignment, read_yaml, to_inline_yaml, to_yaml
 from sublang.domains.sources import read_source
 from sublang.errors import SublangError

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sublang.config.recipe import Clean, load_recipe
+from sublang.config.recipe import Clean
+from sublang.config.recipe_files import load_recipe
 from sublang.domains.curation.cleaning import clean, steps_of
 from sublang.domains.readers.markup import html_text
 

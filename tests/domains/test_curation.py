@@ -10,7 +10,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from sublang.config.recipe import Corpus, Source, load_recipe
+from sublang.config.recipe import Corpus, Source
+from sublang.config.recipe_files import load_recipe
 from sublang.domains import executors, store
 from sublang.domains.corpus import Inputs, read_shard, shard_files
 from sublang.domains.curation import shards

@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from sublang.config.recipe import Source, load_recipe
+from sublang.config.recipe import Source
+from sublang.config.recipe_files import load_recipe
 from sublang.domains.curation.markdown import convert_markdown
 from sublang.domains.document import DELETION
 from sublang.domains.sources import read_source

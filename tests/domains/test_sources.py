@@ -14,7 +14,8 @@ import zstandard
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
-from sublang.config.recipe import Source, load_recipe
+from sublang.config.recipe import Source
+from sublang.config.recipe_files import load_recipe
 from sublang.domains.document import Document
 from sublang.domains.readers import READERS, Reader, detect
 from sublang.domains.sources import partition_source, read_source

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.stages import prepare
 from sublang.stages.keys import make_plan
 from tests import tiny

@@ -16,7 +16,7 @@ import zstandard
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sublang.config.recipe import SHIPPED, load_recipe
+from sublang.config.recipe_files import SHIPPED, load_recipe
 from sublang.errors import SublangError
 from sublang.eval.data.benchmark import load_benchmark
 from sublang.inputs import limits

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sublang.config.catalogue import large_encoders, listed_encoders, small_encoder
-from sublang.config.recipe import Finetune, Pretrain, load_recipe
+from sublang.config.recipe import Finetune, Pretrain
+from sublang.config.recipe_files import load_recipe
 from sublang.errors import SublangError
 from sublang.jobs import machine
 from sublang.jobs.budget import Means, seconds_in, spend

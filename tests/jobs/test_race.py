@@ -7,7 +7,7 @@ import mlflow
 import pytest
 import transformers
 
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.errors import SublangError
 from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.splits import read_splits

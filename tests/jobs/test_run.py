@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.errors import SublangError
 from sublang.jobs import run as job
 from sublang.pretrain.engine import launch

@@ -9,7 +9,7 @@ import torch
 import transformers
 from torch.nn.functional import cosine_similarity, cross_entropy
 
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.pretrain.data.feed import Feed
 from sublang.pretrain.diagnostics.measurements import _span_gap, diagnose

@@ -14,7 +14,7 @@ import typer.main
 import sublang
 from sublang.cli import app
 from sublang.cli.lists import repeat_list_flag
-from sublang.config import recipe as recipes
+from sublang.config import recipe_files
 from sublang.encoder.products import sped_up
 from tests import tiny
 from tests.pretrain.jobs import assert_same_run
@@ -158,7 +158,7 @@ def test_every_python_program_in_its_manual_runs(release, stored, monkeypatch, c
     shipped = stored / "domains/recipes"
     shutil.copytree(stored / "demo", shipped / "demo")
     shutil.copy(stored / "tiny.yaml", shipped / "demo.yaml")
-    monkeypatch.setattr(recipes, "SHIPPED", shipped)
+    monkeypatch.setattr(recipe_files, "SHIPPED", shipped)
     (stored / "runs").mkdir()
     shutil.copy(stored / "mlflow.db", stored / "runs")
     monkeypatch.setattr("mlflow.tracking._tracking_service.utils._tracking_uri", None)  # a program sets it

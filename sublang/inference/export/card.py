@@ -7,7 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sublang.config.phases import lay_out_phases, student_number
-from sublang.config.recipe import Recipe, Source, load_recipe
+from sublang.config.recipe import Recipe, Source
+from sublang.config.recipe_files import load_recipe
 from sublang.config.typed_yaml import to_yaml
 from sublang.domains.corpus import read_stats
 from sublang.errors import SublangError

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sublang.config.recipe import Pretrain, load_recipe
+from sublang.config.recipe import Pretrain
+from sublang.config.recipe_files import load_recipe
 from sublang.domains.store import Split
 from sublang.domains.terms import Terms, given_terms, mine_terms
 from sublang.domains.tokenizer.vocabulary import Vocabulary, encode_ids

@@ -15,7 +15,7 @@ import torch
 from safetensors.torch import load_file
 
 from sublang.cli import without_rank_flag
-from sublang.config.recipe import load_recipe
+from sublang.config.recipe_files import load_recipe
 from sublang.jobs import run as run_job
 from tests import tiny
 from tests.pretrain.jobs import assert_same_run
