@@ -88,10 +88,7 @@ def open_run(recipe: Recipe, start: Plan, entrants: Entrants, benchmarks: Sequen
         return Opening(recipe)
     races = {key: entrants.candidates(key, benchmarks) for key in recipe.races}
     races_base = "model" in races and start.base in entrants.found["model"]
-    planned = [_first_seed(data, start.base) for data in lacking]
-    for by_model in races.values():
-        for on_benchmark in zip(*by_model.values(), strict=True):
-            planned += planned_race(on_benchmark)
+    planned = _planned(races, lacking, start.base)
 
     observer = Unobserved()
     job = replace(job, observer=observer, leaves_device=True)
@@ -115,6 +112,24 @@ def open_run(recipe: Recipe, start: Plan, entrants: Entrants, benchmarks: Sequen
     return Opening(recipe, entries, observer.raced)
 
 
+def _planned(
+    races: Mapping[str, Mapping[str, Sequence[Candidate]]], lacking: Sequence[Data], base: ModelFiles
+) -> list[Candidate]:
+    """The first entrant of each race stands in for its winner."""
+    planned = [_first_seed(data, base) for data in lacking]
+    planned += [simple for first in planned for simple in simple_of(first)]
+    for key, by_model in races.items():
+        for entrants in zip(*by_model.values(), strict=True):
+            planned += planned_race(entrants)
+            if key != "model" and entrants[0].data in lacking and _labels_passages(entrants[0]):
+                planned.append(entrants[0].changed(seeds=1))
+    return planned
+
+
+def _labels_passages(teacher: Candidate) -> bool:
+    return teacher.data.races_teachers and teacher.model in teacher.data.teachers
+
+
 def _first_seed(data: Data, base: ModelFiles) -> Candidate:
     candidate = Candidate("base", "encoder", data, base, data.settings)
     return candidate.changed(seeds=1, learning_rate=candidate.rates[0])
@@ -129,10 +144,9 @@ def _keep_first(candidates: Sequence[Candidate], job: Job, evaluator: Evaluator)
 
 def _keep_teachers(teachers: Sequence[Candidate], base: ModelFiles, job: Job, evaluator: Evaluator) -> None:
     """One that is to label passages too is fine-tuned now, as it is the best model until its student is ready."""
-    for teacher in teachers:
-        if teacher.data.races_teachers and teacher.model in teacher.data.teachers:
-            compared = [_first_seed(teacher.data, base), teacher.changed(seeds=1)]
-            offer(list(map(evaluator.evaluate, compared)), job, evaluator)
+    for teacher in filter(_labels_passages, teachers):
+        compared = [_first_seed(teacher.data, base), teacher.changed(seeds=1)]
+        offer(list(map(evaluator.evaluate, compared)), job, evaluator)
 
 
 def _led_by(recipe: Recipe, key: str, first: str) -> Recipe:

@@ -1,6 +1,7 @@
 """Races, simple models and the first model, from the command line to the files."""
 
 import json
+import re
 import shutil
 
 import mlflow
@@ -140,13 +141,26 @@ def test_a_frozen_encoder_is_a_standard_model_whose_body_is_the_bases(cli, workd
     assert json.loads(cli("predict", "out", "note.txt").out)["labels"] == ["pain"]
 
 
-def test_a_run_that_stops_before_its_corpus_has_a_model(cli, workdir, bert, monkeypatch):
+@pytest.fixture
+def stops_at_corpus(monkeypatch):
     def stop(*_):
         raise SublangError("stopped")
 
     monkeypatch.setattr(run, "corpus_stage", stop)
+
+
+def test_a_run_that_stops_before_its_corpus_has_a_model(cli, workdir, bert, stops_at_corpus):
     assert "best/tickets: holds base for now" in cli("run", write_recipe(workdir, bert), "--out", "out", status=2).err
     assert labels_of(cli, "out") == {"pain", "fever"}
+
+
+def test_the_fine_tunes_before_the_corpus_are_counted_towards_one_total(cli, workdir, bert, model_of, stops_at_corpus):
+    teachers = [str(model_of(family)) for family in ("roberta", "electra")]
+    recipe = write_recipe(workdir, bert, {"simple_models": True, "self_training": {"teacher": teachers}})
+    distil = f"--set=pretrain={{objective: distil, teacher: {json.dumps(teachers)}}}"
+    said = cli("run", recipe, "--out", "out", distil, status=2).err
+    first, teacher = dict.fromkeys(re.findall(r"fine-tune (\d+) of (\d+)", said))
+    assert first[1] == teacher[1] == teacher[0]
 
 
 def test_a_run_keeps_the_teacher_beside_its_student(cli, workdir, bert, model_of):
