@@ -9,6 +9,7 @@ import transformers
 
 import sublang
 from sublang.encoder.device import device_name
+from sublang.inference import spreading
 from tests import tiny
 from tests.gpu.cases import DEVICE, ON_GPU, cases
 from tests.pretrain.jobs import ONE_STEP, pretrain
@@ -156,3 +157,27 @@ def test_a_whole_run_leaves_the_device_to_its_workers_and_its_model_serves(cli, 
     vectors = sublang.Embedder(workdir / "run").embed(["the dose", "the dose of the drug"])
     monkeypatch.setenv("SUBLANG_DEVICE", "cpu")
     assert sublang.Embedder(workdir / "run").embed("the dose")[0] == pytest.approx(vectors[0], abs=0.02)
+
+
+def test_teachers_race_and_the_winner_is_distilled_and_teaches(cli, workdir, wide, tagging):
+    teachers = [str(wide(family)) for family in ("roberta", "modernbert", "distilbert")]
+    recipe = recipe_for(workdir, wide("bert"), objective="distil", teacher=teachers, steps=12)
+    student = f"{{passages: 100, epochs: 1, gold_epochs: 1, teacher: {json.dumps(teachers)}, teacher_rate: 0.001}}"
+    settings = settings_of(precision="bf16", seeds=1, simple_models=True, self_training=student)
+    cli("run", recipe, "--out", "run", f"--set=benchmarks=[{tagging}]", *settings)
+    results = json.loads((workdir / "run/results.json").read_text())
+    winner = results["race"][0]
+    assert winner["dev_score"] > 90 and results["pretrain"]["teacher"] == winner["model"]
+    assert results["pretrain"]["heldout_loss_after"] < results["pretrain"]["heldout_loss_before"]
+    assert results["kept_scores"]["tagging"]["score"] > 90
+
+
+def test_the_workers_of_a_long_job_find_what_one_process_finds(cli, workdir, wide, tagging, monkeypatch):
+    cli("finetune", wide("bert"), "--benchmark", tagging, "--out", "tuned", *settings_of(precision="bf16"))
+    notes = tiny.write_jsonl(workdir / "notes.jsonl", [{"text": " ".join(words)} for words in sentences(60, 5)])
+    monkeypatch.setattr(spreading, "_CHARACTERS", 500)
+    alone = cli("predict", "tuned", notes).out
+    monkeypatch.setattr(spreading, "SECONDS_ALONE", 0)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.delattr("sublang.inference.labelling._Model")  # from this process alone
+    assert cli("predict", "tuned", notes).out == alone and '"drug"' in alone
