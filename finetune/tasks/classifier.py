@@ -89,13 +89,6 @@ class Classification(TextTask, Teachable):
     def class_weights(self, targets: np.ndarray) -> np.ndarray:
         return balanced(targets, len(self.labels))
 
-    def first_bias(self, targets: np.ndarray) -> np.ndarray | None:
-        """Returns the labels' log odds.
-
-        From a bias of zero, the encoder may learn those odds instead, and give every text the same output.
-        """
-        return -np.log(self.class_weights(targets)) if self.weights is None else None
-
     def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
         from torch.nn.functional import cross_entropy
 

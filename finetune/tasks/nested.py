@@ -104,6 +104,10 @@ class LayeredTagging(EntityRecognition):
     def class_weights(self, targets: np.ndarray) -> np.ndarray:
         return balanced(targets.flatten(), len(self.tags))
 
+    def first_bias(self, targets: np.ndarray) -> np.ndarray | None:
+        weights = np.concatenate([self.class_weights(layer) for layer in targets.T])
+        return -np.log(weights) if self.weights is None else None
+
     def loss(self, logits: torch.Tensor, items: Sequence[Item], targets: torch.Tensor) -> torch.Tensor:
         return super().loss(logits.reshape(-1, len(self.tags)), items, targets.flatten(0, 1))
 

@@ -157,8 +157,12 @@ class Task(ABC):
         return None
 
     def first_bias(self, targets: np.ndarray) -> np.ndarray | None:
-        """Returns the initial bias of the output layer, if it is not to be zero."""
-        return None
+        """Returns the initial bias of the output layer: the classes' log odds, unless weights even them out.
+
+        From a bias of zero, the encoder may learn those odds instead, and give every text the same output.
+        """
+        weights = self.class_weights(targets)
+        return -np.log(weights) if weights is not None and self.weights is None else None
 
     def epoch(self, items: list[Item], settings: Finetune, random: np.random.Generator) -> list[Item]:
         """Returns the training items for one epoch. Their number must be the same in every epoch."""

@@ -11,6 +11,7 @@ from sublang.finetune.tasks.task import Outputs
 # Until this many steps, a sound model's outputs may be alike too: its head starts near zero.
 _PATIENT_STEPS = 100
 _FLAT = 0.02  # the standard deviation of a logit over dev, below which the input makes no difference
+_VARIED = 0.1  # and that above which it clearly does
 
 
 class Collapsed(Exception):
@@ -25,6 +26,7 @@ class CollapseWatch:
 
     active: bool
     _steps: int = 0
+    _has_varied: bool = False
 
     def check_loss(self, loss: float, epoch: int, step: int) -> None:
         if self.active and not math.isfinite(loss):
@@ -32,8 +34,10 @@ class CollapseWatch:
 
     def check_outputs(self, outputs: Sequence[Outputs], epoch: int, step: int, new_steps: int) -> None:
         self._steps += new_steps
-        if self.active and self._steps >= _PATIENT_STEPS and spread(outputs) < _FLAT:
+        deviation = spread(outputs)
+        if self.active and deviation < _FLAT and (self._has_varied or self._steps >= _PATIENT_STEPS):
             raise Collapsed(f"after epoch {epoch} it gives all of dev the same output", step)
+        self._has_varied |= deviation > _VARIED
 
 
 def spread(outputs: Sequence[Outputs]) -> float:

@@ -30,6 +30,7 @@ CODE_VERSIONS: dict[StageKind, dict[int, str]] = {
         2: "a fine-tune is identified by its examples and by the precision that it runs in",
         3: "a tagger also learns the later pieces of a word",
         4: "the test set is predicted in the precision in which the model is used",
+        5: "a tagger starts from the shares of its tags, and a collapse is noticed sooner",
     },
     "passages": {2: "each item of a list is a sentence"},
     "labels": {},

@@ -14,6 +14,7 @@ from sublang.finetune import runner
 from sublang.finetune.tasks.choice import Choice
 from sublang.finetune.tasks.classify import Labelled
 from sublang.finetune.tasks.ner import Tagged
+from sublang.finetune.tasks.nested import Spanned
 from sublang.finetune.tasks.qa import Answer, Question
 from sublang.finetune.training import collapse, embeddings
 from sublang.finetune.training.loop import finetune
@@ -118,6 +119,19 @@ def test_an_untrained_classifier_starts_from_the_classes_shares(bert):
     assert outcome.model.classifier.bias.softmax(0).tolist() == pytest.approx([0.75, 0.25])
 
 
+@pytest.mark.parametrize(
+    ("kind", "example", "shares"),
+    [
+        ("ner", Tagged("0", ("pain",) * 8, ("B-x", "I-x", "I-x", *"OOOOO")), [[5, 1, 2]]),
+        ("nested", Spanned("0", ("pain",) * 8, ((0, 2, "x"), (0, 3, "x"))), [[6, 1, 1], [5, 1, 2]]),
+    ],
+)
+def test_an_untrained_tagger_starts_from_the_tags_shares(bert, kind, example, shares):
+    splits = Splits([example], [example], [example], Scoring(kind, "f1"))
+    bias = run(bert, splits, epochs=1, rate=1e-12, calibrate=False).model.classifier.bias.detach()
+    assert bias.reshape(-1, 3).softmax(1).numpy() == pytest.approx(np.array(shares) / 8)
+
+
 def test_a_small_training_set_gets_more_epochs(bert):
     assert len(run(bert, splits_of("classify"), epochs=None, train_size=8, patience=None).log) == 20
 
@@ -151,18 +165,22 @@ def test_training_only_the_used_rows_gives_the_same_weights(model_of, monkeypatc
         torch.testing.assert_close(ours[name], whole[name], atol=1e-4, rtol=0)
 
 
-def test_a_seed_that_collapses_starts_again_at_half_the_rate(bert, monkeypatch, capsys):
-    """At the full rate, the step here wipes out the last norm, as a collapse does."""
+@pytest.mark.parametrize(("sound_steps", "patient_steps"), [(0, 24), (12, 1000)])
+def test_a_seed_that_collapses_starts_again_at_half_the_rate(bert, monkeypatch, capsys, sound_steps, patient_steps):
+    """At the full rate, the step here wipes out the last norm, as a collapse does.
+
+    If the outputs have varied before, the watch need not wait.
+    """
     step, rates = Training.step, []
 
     def harmful(self, task, batch, rate):
         rates.append(rate)
         loss = step(self, task, batch, rate)
-        self.model.bert.encoder.layer[-1].output.LayerNorm.weight.data.mul_(rate < 2.5e-3)
+        self.model.bert.encoder.layer[-1].output.LayerNorm.weight.data.mul_(rate < 2.5e-3 or len(rates) <= sound_steps)
         return loss
 
     monkeypatch.setattr(Training, "step", harmful)
-    monkeypatch.setattr(collapse, "_PATIENT_STEPS", 24)
+    monkeypatch.setattr(collapse, "_PATIENT_STEPS", patient_steps)
     splits = splits_of("ner")
     outcome = run(bert, splits, rate=4e-3, epochs=4)
     assert (outcome.restarts, len(rates), max(rates[24:])) == (1, 24 + 48, 2e-3)
