@@ -64,6 +64,7 @@ encoders:
   - name: answerdotai/ModernBERT-base
     revision: 8949b909ec900327062f0ebf497f51aef5e6f0c8
     domains: [general]
+    gpu_only: true
     parameters: 150_000_000
     max_length: 8192
     cased: true

@@ -67,7 +67,7 @@ def _tiny_catalogue(request, monkeypatch):
         return str(request.getfixturevalue("model_of")(family))
 
     monkeypatch.setattr(machine, "small_encoder", lambda: folder("bert"))
-    monkeypatch.setattr(machine, "large_encoders", lambda domain: [folder("roberta"), folder("electra")])
+    monkeypatch.setattr(machine, "large_encoders", lambda *_: [folder("roberta"), folder("electra")])
     monkeypatch.setattr(machine, "try_out", partial(machine.try_out, seconds=0.01))
     monkeypatch.setattr(timing, "_SECONDS", 0)
 

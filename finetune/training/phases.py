@@ -7,13 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from sublang.config.finetuning import default_epochs
 from sublang.config.recipe import Finetune
 from sublang.domains.tokenizer.vocabulary import Vocabulary
 from sublang.finetune.tasks.task import Item, Task
 from sublang.finetune.training.preparation import Prepared
-
-# With `epochs: null`, aim for this many steps: a small training set fails from too few steps, not too few examples.
-STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 750, 3, 20
 
 
 @dataclass(frozen=True)
@@ -40,10 +38,6 @@ class Phase:
         items = task.epoch(self.items, settings, random)
         for numbers in np.split(random.permutation(len(items)), range(0, len(items), settings.batch_size))[1:]:
             yield [masked(items[number], task.vocabulary, self.mask_rate, random) for number in numbers]
-
-
-def default_epochs(steps: int) -> int:
-    return min(max(round(STEPS / steps), FEWEST_EPOCHS), MOST_EPOCHS)
 
 
 def plain_phases(data: Prepared, settings: Finetune) -> list[Phase]:

@@ -8,11 +8,12 @@ from itertools import chain, count
 
 import numpy as np
 
+from sublang.config.finetuning import default_epochs
 from sublang.config.recipe import Finetune
 from sublang.eval.data.splits import Splits
 from sublang.finetune.runner import run_items
 from sublang.finetune.tasks.task import Item
-from sublang.finetune.training.phases import default_epochs, plain_phases
+from sublang.finetune.training.phases import plain_phases
 from sublang.finetune.training.preparation import Prepared
 from sublang.finetune.training.self_training import student_epochs
 from sublang.finetune.training.steps import Training

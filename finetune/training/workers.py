@@ -11,13 +11,13 @@ from contextlib import AbstractContextManager
 import psutil
 import torch
 
+from sublang.config.finetuning import MOST_EPOCHS
 from sublang.config.recipe import Finetune
 from sublang.encoder.device import check_ranks
 from sublang.encoder.families import FAMILIES
 from sublang.encoder.workers import device_pool
 from sublang.finetune.runner import PASS_TOKENS
 from sublang.finetune.tasks.task import DEFAULT_WINDOW
-from sublang.finetune.training.phases import MOST_EPOCHS
 from sublang.finetune.training.steps import averaged_epochs
 from sublang.storage.models import ModelFiles
 

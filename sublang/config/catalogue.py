@@ -14,6 +14,7 @@ class Listed(Section):
     revision: str | None = None
     domains: list[str]
     small: bool = False  # the student, and the model for a short time on a CPU
+    gpu_only: bool = False  # slower than its rivals, and a run's time is planned for a race's slowest entrant
     parameters: int
     max_length: int
     cased: bool
@@ -38,11 +39,13 @@ def small_encoder() -> str:
     return next(encoder.pinned for encoder in listed_encoders() if encoder.small)
 
 
-def large_encoders(domain: str | None) -> list[str]:
+def large_encoders(domain: str | None, has_gpu: bool = True) -> list[str]:
     """The domain's encoders and then the general ones. With no domain, the first of each comes before the rest."""
     by_domain: dict[str, list[str]] = {}
     for encoder in listed_encoders():
-        for name in () if encoder.small else encoder.domains:
+        if encoder.small or (encoder.gpu_only and not has_gpu):
+            continue
+        for name in encoder.domains:
             by_domain.setdefault(name, []).append(encoder.pinned)
     if domain is None:
         preferred = [by_domain[GENERAL][0], *(names[0] for names in by_domain.values())]

@@ -12,6 +12,8 @@ from sublang.config.typed_yaml import Section, dotted
 _SHARED = ("by_benchmark", "per_device", "precision", "max_seeds", "margin", "finalists")
 
 AVERAGED_FROM = 10  # epochs, unless `average_epochs` says otherwise
+# With `epochs: null`, aim for this many steps: a small training set fails from too few steps, not too few examples.
+STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 750, 3, 20
 
 Path = Annotated[str, Field(min_length=1)]
 
@@ -153,6 +155,10 @@ class Finetune(Section):
         usual = float(f"{5e-5 * (768 / width) ** 2:.2g}")
         given = self.learning_rate or min(usual, import_kind(kind).highest_default_rate)
         return list(dict.fromkeys(given)) if isinstance(given, list) else [given]
+
+
+def default_epochs(steps: int) -> int:
+    return min(max(round(STEPS / steps), FEWEST_EPOCHS), MOST_EPOCHS)
 
 
 def check_cutoff(given: Any) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from sublang.config.finetuning import FEWEST_EPOCHS, MOST_EPOCHS, default_epochs
 from sublang.errors import SublangError
 
 PAYING_MLM_TOKENS = 20_000_000  # no study shows a dependable gain from much less
@@ -123,7 +124,7 @@ def spend(seconds: float, means: Means, cost: Callable[[Budget], float]) -> Budg
 
     if not means.examples:
         return _pretraining_alone(means, fits)
-    short = min(max(round(_SHORT_STEPS / means.epoch_steps), 3), 20)
+    short = min(max(round(_SHORT_STEPS / means.epoch_steps), FEWEST_EPOCHS), MOST_EPOCHS)
     budget = Budget((means.model,), epochs=short)
     if not fits(budget):
         return _cut_down(budget, means, fits)
@@ -183,14 +184,20 @@ def _improvements(means: Means, short: int) -> Iterator[Callable[[Budget], Budge
     def where(holds: Callable[[Budget], object], **changes: Any) -> Callable[[Budget], Budget]:
         return lambda budget: replace(budget, **changes) if holds(budget) else budget
 
+    longer = min(round(1.5 * short), MOST_EPOCHS)
+
     # A better model
     yield from map(passages, (1000, 1500, 2000))
-    yield setting(epochs=min(round(1.5 * short), 20))
+    for epochs in range(short, longer):
+        yield setting(epochs=epochs + 1)
     yield from map(pretraining, (0.4, 0.6, 0.8, 1))
     yield setting(refit=means.small_test)
     yield from map(passages, (2500, 3000, 4000))
+    for epochs in range(short, longer):
+        yield where(lambda budget: budget.teachers, teacher_epochs=epochs + 1)
+    for epochs in range(longer, default_epochs(means.epoch_steps)):
+        yield setting(epochs=epochs)
     yield setting(epochs=None, learning_rate=None)
-    yield where(lambda budget: budget.teachers, teacher_epochs=min(round(1.5 * short), 20))
     # A better score of it. In cross-validation a race or steering could score only the few dev examples.
     yield setting(seeds=2)
     yield where(lambda budget: means.small_test and not budget.races, folds=_FOLDS)

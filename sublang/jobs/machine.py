@@ -46,7 +46,7 @@ class Machine:
         cls, given: str | None, domain: str | None, text_bytes: float, task: tuple[Benchmark, Splits] | None
     ) -> Self:
         start = start_duration().seconds or 0
-        names = large_encoders(domain)
+        names = large_encoders(domain, uses_gpu())
         model = find_model(given or small_encoder())
         if given and not _can_be_taught(model):
             names = []

@@ -90,6 +90,7 @@ def test_too_many_labels_for_the_time_are_sampled():
 def test_a_domains_encoders_come_before_the_general_ones(cli):
     assert "legal" in large_encoders("legal")[0] and large_encoders("legal")[1:] == large_encoders("general")
     assert small_encoder() not in large_encoders(None)
+    assert large_encoders("legal", has_gpu=False) == [name for name in large_encoders("legal") if "Modern" not in name]
     assert 'Did you mean "medical"' in cli("init", tiny.DEMO / "corpus.jsonl", "--domain", "medicl", status=2).err
     listed = cli("list").out
     assert all(encoder.name in listed and encoder.licence in listed for encoder in listed_encoders())
