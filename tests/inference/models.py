@@ -1,5 +1,6 @@
 """Tiny task models that have learnt something, each trained once in a process."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -31,10 +32,18 @@ def retrieval_splits():
     return Splits(train, queries(8), queries(9), Scoring("retrieve", "ndcg_at_10"))
 
 
+def with_unknown_words(splits):
+    """Teaches a tagger that the unknown token is no entity. Otherwise its tag would be luck."""
+    train = [replace(each, words=("\u200b", *each.words), tags=("O", *each.tags)) for each in splits.train[::4]]
+    return replace(splits, train=[*splits.train, *train])
+
+
 @cache
 def trained(base, task):
     """The folder, the test examples, and the predictions that were scored for them."""
     splits = retrieval_splits() if task == "retrieve" else splits_of(task)
+    if task == "ner":
+        splits = with_unknown_words(splits)
     own = {"instruction": "the question ", "epochs": 20, "patience": None} if task == "retrieve" else {}
     outcome = run(base, splits, max_length=24, **own)
     save_task_model(outcome.model, outcome.task, find_model(str(base)), folder := base.with_name(f"{base.name} {task}"))

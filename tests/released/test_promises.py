@@ -70,6 +70,7 @@ def test_stored_results_task_models_and_indexes_give_what_they_gave(release, sto
 def test_a_finished_run_is_not_pretrained_again_and_loses_no_result(cli, stored, monkeypatch):
     """Its corpus is built again, by stricter rules for test text, and comes out the same. So do its fine-tunes."""
     monkeypatch.delattr("sublang.finetune.tasks.ner.EntityRecognition.epoch")  # a release trained only first pieces
+    monkeypatch.setattr("sublang.finetune.tasks.ner.EntityRecognition.first_bias", lambda *_: None)  # and from zero
     run = stored / "adapted"
     before = json.loads((run / "results.json").read_text())
     made = [path for name in ("results.json", "finetune/*/*/seed-*/*", "best/*/*") for path in run.glob(name)]
