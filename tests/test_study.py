@@ -1,4 +1,4 @@
-"""The programs of the study in experiments/distillation, on which its published verdicts rest."""
+"""The programs of the studies in experiments/, on which their published verdicts rest."""
 
 import importlib
 from dataclasses import replace
@@ -16,6 +16,7 @@ from tests import tiny
 @pytest.fixture
 def program(monkeypatch):
     monkeypatch.syspath_prepend(tiny.ROOT / "experiments/distillation")
+    monkeypatch.syspath_prepend(tiny.ROOT)
     return importlib.import_module
 
 
@@ -80,3 +81,23 @@ def test_a_student_is_compared_with_the_base_the_other_domains_students_and_the_
     assert [cell.rpartition(", ")[2] for cell in mean[1:]] == ["better", "cannot tell"]
     assert float(mean[1].split()[0]) == pytest.approx(10, abs=2)
     assert study.gap_closed() == (pytest.approx(0.5, abs=0.1), ["chemprot"])
+
+
+def test_sublang_is_compared_with_each_tasks_own_best_peer(program, tmp_path):
+    table = program("experiments.alternatives.table")
+    records = []
+    for unit in table.all_units():
+        task, system, seed = unit.split("/")
+        best_peer = "floor" if task == "e_ner-200" else "roberta"
+        hits = {"sublang": 16, "sublang-half": 13, best_peer: 14}.get(system, 10)
+        blocks = [[[hits + (block + int(seed)) % 3, 20, 20]] for block in range(12)]
+        records.append(table.Record(task, system, int(seed), "accuracy", blocks))
+    *_, whole, half = table.Comparison(records).tables()
+    assert "peer: +10.0" in whole and "better. On its worst task, +10.0" in whole
+    assert "peer: -5.0" in half and "worse" in half
+    table.Comparison(records).draw(tmp_path / "picture.png")
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+
+    records[0] = replace(records[0], precision="bf16")
+    with pytest.raises(SystemExit, match="different precisions"):
+        list(table.Comparison(records).tables())

@@ -1,42 +1,64 @@
-"""Keeps the records of study.py's folder, and prints the tables of plan.md once every unit has one."""
+"""Keeps the records of study.py's folder. Once every unit has one, it prints plan.md's tables and draws them."""
 
 import argparse
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from experiments.alternatives.study import KEPT, OURS, SEEDS, TASKS, all_units, systems_of, unit_of
+from experiments.distillation.forest import draw
 from experiments.distillation.records import Record, read_records, write_records
-from sublang.eval.scoring.significance import contrast, holm, pool, verdict
+from sublang.eval.scoring.significance import Contrast, contrast, holm, pool, verdict
+
+PICTURE = Path("docs/pictures/alternatives.png")
+PANELS = {
+    "sublang": "sublang, against each task's best peer",
+    "sublang-half": "The same, in half of the peer's time",
+}
 
 
-def tables(records: Sequence[Record]) -> Iterator[str]:
-    def of(task: str, system: str) -> list[Record]:
-        return [record for record in records if (record.benchmark, record.system) == (task, system)]
+@dataclass(frozen=True)
+class Comparison:
+    records: Sequence[Record]
 
-    contrasts: dict[str, list] = {system: [] for system in OURS}
-    yield "| task | floor | spaCy or SetFit | BERT | RoBERTa | sublang | in half the time |"
-    yield "| --- | --- | --- | --- | --- | --- | --- |"
-    for name, task in TASKS.items():
-        if len({(record.seed, record.precision) for record in records if record.benchmark == name}) > len(SEEDS):
-            raise SystemExit(f"{name}: a seed's systems ran in different precisions, so their times do not compare.")
-        means = {system: fmean(record.score for record in of(name, system)) for system in systems_of(task)}
-        yield f"| `{name}` | {' | '.join(f'{mean:.1f}' for mean in means.values())} |"
-        best_peer = max((system for system in means if system not in OURS), key=means.__getitem__)
-        for system in OURS:
-            peer, ours = ([np.array(record.blocks) for record in of(name, side)] for side in (best_peer, system))
-            blocks = list(map(str, range(len(peer[0]))))
-            contrasts[system].append(contrast(of(name, system)[0].metric, peer, ours, blocks, False))
+    def of(self, task: str, system: str) -> list[Record]:
+        return [record for record in self.records if (record.benchmark, record.system) == (task, system)]
 
-    pooled = {system: pool(found) for system, found in contrasts.items()}
-    for (system, mean), p in zip(pooled.items(), holm([mean.p for mean in pooled.values()]), strict=True):
-        worst = min(pool([found]).difference for found in contrasts[system])
-        yield (
-            f"\n`{system}` minus the best peer: {mean.difference:+.1f} ({mean.low:+.1f} to {mean.high:+.1f}), "
-            f"{verdict(mean.difference, p)}. On its worst task, {worst:+.1f}."
-        )
+    def means(self, task: str) -> dict[str, float]:
+        return {system: fmean(record.score for record in self.of(task, system)) for system in systems_of(TASKS[task])}
+
+    def contrasts(self, system: str) -> dict[str, Contrast]:
+        return {task: self._against_best_peer(task, system) for task in TASKS}
+
+    def _against_best_peer(self, task: str, system: str) -> Contrast:
+        if len({(record.seed, record.precision) for record in self.records if record.benchmark == task}) > len(SEEDS):
+            raise SystemExit(f"{task}: a seed's systems ran in different precisions, so their times do not compare.")
+        means = self.means(task)
+        best_peer = max((name for name in means if name not in OURS), key=means.__getitem__)
+        peer, ours = ([np.array(record.blocks) for record in self.of(task, side)] for side in (best_peer, system))
+        blocks = list(map(str, range(len(peer[0]))))
+        return contrast(self.of(task, system)[0].metric, peer, ours, blocks, False)
+
+    def tables(self) -> Iterator[str]:
+        contrasts = {system: list(self.contrasts(system).values()) for system in OURS}
+        yield "| task | floor | spaCy or SetFit | BERT | RoBERTa | sublang | in half the time |"
+        yield "| --- | --- | --- | --- | --- | --- | --- |"
+        for task in TASKS:
+            yield f"| `{task}` | {' | '.join(f'{mean:.1f}' for mean in self.means(task).values())} |"
+
+        pooled = {system: pool(found) for system, found in contrasts.items()}
+        for (system, mean), p in zip(pooled.items(), holm([mean.p for mean in pooled.values()]), strict=True):
+            worst = min(pool([found]).difference for found in contrasts[system])
+            yield (
+                f"\n`{system}` minus the best peer: {mean.difference:+.1f} ({mean.low:+.1f} to {mean.high:+.1f}), "
+                f"{verdict(mean.difference, p)}. On its worst task, {worst:+.1f}."
+            )
+
+    def draw(self, picture: Path) -> None:
+        draw({title: self.contrasts(system) for system, title in PANELS.items()}, picture)
 
 
 def main() -> None:
@@ -49,7 +71,9 @@ def main() -> None:
     if left := [unit for unit in all_units() if unit not in done]:
         print(f"{len(left)} of {len(all_units())} units are left: {' '.join(left)}")
     else:
-        print(*tables(records), sep="\n")
+        comparison = Comparison(records)
+        print(*comparison.tables(), sep="\n")
+        comparison.draw(PICTURE)
 
 
 if __name__ == "__main__":
