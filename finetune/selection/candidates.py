@@ -210,11 +210,12 @@ def curve_of(encoder: Candidate) -> list[Candidate]:
 
 def planned_fits(candidates: Iterable[Candidate], out: Path, first_seed: int) -> list[Fit]:
     """Their distinct fine-tunes, as if the first rate won. Seeds that `max_seeds` adds cannot be known."""
-    fits: dict[Path, Fit] = {}
+    fits: dict[tuple[Path, bool], Fit] = {}
     for candidate in candidates:
+        is_student = candidate.role == "student"  # until it has its soft labels, its key may be its encoder's
         groups = list(candidate.search(out, first_seed).values())
         groups += [candidate.fits(out, seed, candidate.rates[0]) for seed in candidate.seeds(first_seed)]
         for group in groups:
             for fit in group:
-                fits.setdefault(fit.stage.folder, fit)
+                fits.setdefault((fit.stage.folder, is_student), fit)
     return list(fits.values())

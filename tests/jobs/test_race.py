@@ -172,6 +172,11 @@ def test_a_run_keeps_the_teacher_beside_its_student(cli, workdir, bert, model_of
     assert f"`{model_of('roberta').name}`, fine-tuned" in (workdir / "exported/README.md").read_text()
 
 
+def test_a_plan_counts_a_student_whose_settings_are_those_of_its_encoder(cli, workdir, bert):
+    recipe = write_recipe(workdir, bert, {"self_training": True, "seeds": 3, "epochs": None, "patience": None})
+    assert "3 for students" in cli("run", recipe, "--plan").out
+
+
 def test_every_command_that_trains_has_a_plan_and_it_writes_nothing(cli, workdir, bert, model_of):
     recipe = write_recipe(workdir, bert)
     for command, work in {
