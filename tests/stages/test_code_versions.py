@@ -82,6 +82,7 @@ def test_a_stage_gives_the_reasons_since_it_was_built_and_no_earlier_one(tmp_pat
 @pytest.mark.slow
 def test_each_stage_runs_again_when_its_version_rises_and_pretraining_is_shelved(run, workdir, raise_version):
     everything = {"corpus", "tokenizer", "tokens", "initial", "pretrain", BASE, ADAPTED}
+    shelf = workdir / f"run/superseded/finetune-version-{code_version('finetune')}"
     run("--set=from_scratch={}")
     # Each stage gives the same files again, so a later one runs again only if it is keyed by that stage's key.
     for kinds, repeated in {
@@ -97,7 +98,7 @@ def test_each_stage_runs_again_when_its_version_rises_and_pretraining_is_shelved
         assert everything - set(re.findall(r"^(.*): reused$", said, re.MULTILINE)) == repeated
     assert len(list(workdir.glob("run/superseded/*/model/model.safetensors"))) == 3
     assert len(logged(workdir, "run")) == 5
-    assert (workdir / "run/superseded/finetune-version-4/best/demo_classify/sublang.json").is_file()
+    assert (shelf / "best/demo_classify/sublang.json").is_file()
 
 
 @pytest.mark.slow
