@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from sublang.encoder.batch import Batch, pack
 from sublang.encoder.device import autocast, computing_in, pick_precision, use_precision
-from sublang.encoder.forward import Encoder
+from sublang.encoder.forward import Body, Encoder
 from sublang.encoder.products import LARGEST_WEIGHTS, has_kernels, sped_up
 from sublang.encoder.row import Row
 from sublang.finetune.tasks.task import Item, Outputs, Task
@@ -26,6 +26,7 @@ class Runner:
     device: torch.device
     precision: str
     replays: Callable[[Batch], torch.Tensor] | None = None  # runs the encoder's layers in training
+    body: Body | None = None  # runs them otherwise
 
     def can_apply(self, precision: str) -> bool:
         """Whether the hardware has this precision, and the model can run in it."""
@@ -70,7 +71,8 @@ class Runner:
             use_precision(self.precision)  # for the backward pass too
         with computing_in(self.precision), autocast(self.device, self.precision):
             batch = pack(rows, self.device)
-            logits = self.encoder(batch, self.replays) if replay and self.replays else self.encoder(batch)
+            body = self.replays if replay and self.replays else self.body
+            logits = self.encoder(batch, body) if body else self.encoder(batch)
             return logits.float()
 
 

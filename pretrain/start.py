@@ -8,7 +8,8 @@ import torch
 
 from sublang.config.recipe import Pretrain
 from sublang.domains.tokenizer.vocabulary import Vocabulary
-from sublang.encoder.load import Head, Loaded, depths_of, load_config, load_model
+from sublang.encoder.frozen import check_freezing, freeze
+from sublang.encoder.load import Head, Loaded, load_config, load_model
 from sublang.errors import SublangError
 from sublang.pretrain.embeddings import adopt_vocabulary
 from sublang.pretrain.objectives import OBJECTIVES, check_pairing
@@ -30,12 +31,7 @@ class Start:
 def check_start(config: Any, base: ModelFiles, generator: ModelFiles | None, settings: Pretrain) -> None:
     """Refuse a model, generator and objective that cannot work together. No weights are read."""
     check_pairing(settings.objective, config, base.name)
-    if settings.frozen_layers and settings.objective == "denoise":
-        raise SublangError(f"pretrain.frozen_layers: {base.name} has a decoder too, so none can be frozen. Remove it.")
-    if (settings.frozen_layers or 0) >= config.num_hidden_layers:
-        raise SublangError(
-            f"pretrain.frozen_layers: {base.name} has {config.num_hidden_layers} layers, so none would learn. Lower it."
-        )
+    check_freezing("pretrain.frozen_layers", settings.frozen_layers, base.name, config)
     vocabulary = Vocabulary.load(base.folder)
     if lacking := OBJECTIVES[settings.objective].variant(config).lacking(vocabulary):
         raise SublangError(f"model: the tokenizer of {base.name} has no {lacking}. Use a model whose tokenizer has.")
@@ -109,12 +105,11 @@ def load_start(
 
 
 def freeze_lower_layers(objective: Objective, settings: Pretrain) -> None:
-    """With the embeddings frozen too, the backward pass ends at the lowest layer that learns."""
     model = objective.models[""]
     if isinstance(objective, Distillation) and (pooler := getattr(model, "pooler", None)):
         pooler.requires_grad_(False)  # it has no gradient, and under ZeRO it would still decay
-    for name, depth in depths_of(model).items() if settings.frozen_layers else ():
-        model.get_parameter(name).requires_grad_(depth > (settings.frozen_layers or 0))
+    if settings.frozen_layers:
+        freeze(model, settings.frozen_layers)
 
 
 def _new_in(loaded: Loaded) -> list[torch.nn.Parameter]:

@@ -185,6 +185,8 @@ def teacher_of(data: Data, model: ModelFiles) -> Candidate:
             teacher = teacher.changed(epochs=settings.teacher_epochs, patience=None)
         if settings.teacher_rate:
             teacher = teacher.changed(learning_rate=settings.teacher_rate)
+        if settings.teacher_frozen_layers:
+            teacher = teacher.changed(frozen_layers=settings.teacher_frozen_layers)
     return teacher
 
 

@@ -101,7 +101,21 @@ def _read(benchmark: Benchmark, settings: Finetune, models: Sequence[ModelFiles]
         console.warn(f"{benchmark.name}: {warning}")
     for model in (*models, *teachers):
         model.check_length(settings.max_length or 0, f"{benchmark.name}: finetune.max_length")
+    _check_frozen_layers("finetune.frozen_layers", settings.frozen_layers, [*models, *teachers])
+    if self_training:
+        key = "finetune.self_training.teacher_frozen_layers"
+        _check_frozen_layers(key, self_training.teacher_frozen_layers, teachers)
     return replace(Data.of(benchmark, splits, settings), teachers=teachers, skipped_teachers=skipped)
+
+
+def _check_frozen_layers(key: str, layers: int | None, models: Sequence[ModelFiles]) -> None:
+    if not layers:
+        return
+    from sublang.encoder.frozen import check_freezing
+    from sublang.encoder.load import load_config
+
+    for model in models:
+        check_freezing(key, layers, model.name, load_config(model))
 
 
 def _without_trained_on(name: str, splits: Splits, model: ModelFiles, settings: Finetune) -> Splits:

@@ -28,7 +28,7 @@ class UsedRows(nn.Module):
         self._decay = 1.0
         self.weight = nn.Parameter(table.weight.detach()[self._ids])
         # Other architectures may tie or scale their embeddings, so they keep the table.
-        self._active = has_fast_path(model.config) and table.padding_idx not in ids
+        self._active = has_fast_path(model.config) and table.weight.requires_grad and table.padding_idx not in ids
         if self._active:
             model.set_input_embeddings(self)
 

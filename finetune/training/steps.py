@@ -13,6 +13,7 @@ from sublang.config.recipe import Finetune
 from sublang.encoder.batch import on_device
 from sublang.encoder.device import pick_device, pick_precision
 from sublang.encoder.forward import Encoder
+from sublang.encoder.frozen import KeptStates, check_freezing, freeze
 from sublang.encoder.load import depths_of
 from sublang.encoder.optimizer import adamw, set_rate
 from sublang.encoder.replay import Replays, can_replay
@@ -33,11 +34,8 @@ class Training:
         device, self._settings = pick_device(), settings
         torch.manual_seed(seed)
         self.model, self.output_layer, self.task = start_model(data, settings, device)
-        encoder = Encoder(self.model)
-        precision = pick_precision(settings.precision, device, "finetune.precision")
-        replays = Replays(encoder) if can_replay(encoder, device, precision) else None
-        self.runner = Runner(encoder, device, precision, replays)
-        self._scaler = torch.GradScaler(device.type, enabled=precision == "fp16")
+        self.runner = _runner(self.model, settings, device)
+        self._scaler = torch.GradScaler(device.type, enabled=self.runner.precision == "fp16")
         weight = settings.mlm_weight
         self._masked_loss = MaskedLoss(data, self.model, self.runner, weight, seed) if weight else None
         self._rows = UsedRows(self.model, ids)
@@ -94,6 +92,16 @@ class Training:
 
     def _copy(self) -> Weights:
         return {name: each.detach().clone() for name, each in self.model.state_dict().items()}
+
+
+def _runner(model: Any, settings: Finetune, device: torch.device) -> Runner:
+    encoder = Encoder(model)
+    precision = pick_precision(settings.precision, device, "finetune.precision")
+    if layers := settings.frozen_layers:
+        check_freezing("finetune.frozen_layers", layers, "the encoder", model.config)  # it may be a new one
+        freeze(model, layers)
+        return Runner(encoder, device, precision, body=KeptStates(encoder, layers) if encoder.fast else None)
+    return Runner(encoder, device, precision, Replays(encoder) if can_replay(encoder, device, precision) else None)
 
 
 def averaged_epochs(settings: Finetune, epochs: int) -> int:

@@ -10,6 +10,8 @@ import numpy as np
 
 from sublang.config.finetuning import default_epochs
 from sublang.config.recipe import Finetune
+from sublang.encoder.forward import has_fast_path
+from sublang.encoder.frozen import KEPT_BYTES
 from sublang.eval.data.splits import Splits
 from sublang.finetune.runner import run_items
 from sublang.finetune.tasks.task import Item
@@ -24,7 +26,7 @@ _USUAL_SHARE = 0.5  # of its epochs that a long fine-tune takes before it stops 
 
 @dataclass(frozen=True)
 class Pace:
-    """One model's speed on one benchmark. All but `items` and `tokens` are in seconds."""
+    """One model's speed on one benchmark, with no layer frozen. The first four are in seconds."""
 
     loading: float  # saving takes about as long
     copying: float  # its weights, after an epoch
@@ -32,6 +34,8 @@ class Pace:
     reading: float  # for an example, without gradients
     items: float  # that an example has in an epoch
     tokens: float  # in an example
+    layers: int
+    kept_tokens: float  # whose states above frozen layers can be kept
 
     def steps(self, examples: int, settings: Finetune) -> int:
         """In an epoch."""
@@ -41,22 +45,32 @@ class Pace:
         epochs: float = settings.epochs or default_epochs(self.steps(len(splits.train), settings))
         if settings.patience:
             epochs = min(epochs, max(_USUAL_SHARE * epochs, 2 * settings.patience))
-        return self._total(splits, epochs)
+        return self._total(splits, settings, epochs)
 
     def student(self, splits: Splits, settings: Finetune, passages: int) -> float:
         assert settings.self_training
         epochs = student_epochs(settings.self_training, self.steps(passages + len(splits.train), settings))
-        return self._total(splits, epochs + settings.self_training.gold_epochs) + epochs * passages * self.training
+        on_labels = self._total(splits, settings, epochs + settings.self_training.gold_epochs)
+        frozen = self._frozen_share(settings)
+        return on_labels + epochs * passages * ((1 - frozen) * self.training + frozen * self.reading)
 
     def read(self, examples: int) -> float:
         return self.loading + examples * self.reading
 
-    def _total(self, splits: Splits, epochs: float) -> float:
-        epoch = len(splits.train) * self.training + len(splits.dev) * self.reading + self.copying
-        return self.loading + epochs * epoch + self.read(len(splits.test))
+    def _total(self, splits: Splits, settings: Finetune, epochs: float) -> float:
+        frozen = self._frozen_share(settings)
+        epoch = (1 - frozen) * (len(splits.train) * self.training + len(splits.dev) * self.reading) + self.copying
+        examples = len(splits.train) + len(splits.dev)
+        kept = min(examples, self.kept_tokens / self.tokens)
+        frozen_layers = frozen * self.reading * (kept + epochs * (examples - kept))
+        return self.loading + epochs * epoch + frozen_layers + self.read(len(splits.test))
+
+    def _frozen_share(self, settings: Finetune) -> float:
+        return (settings.frozen_layers or 0) / self.layers
 
 
 def measure_pace(data: Prepared, settings: Finetune) -> Pace:
+    settings = settings.model_copy(update={"frozen_layers": None})
     (phase,) = plain_phases(data, settings)
     ids = [row.ids for item in data.train for row in item.rows]
     began = time.perf_counter()
@@ -85,7 +99,16 @@ def measure_pace(data: Prepared, settings: Finetune) -> Pace:
     per_read_token = (time.perf_counter() - began) / _tokens(sample)
     tokens = _tokens(data.train) / examples
     items = len(data.train) / examples * phase.tokens / _tokens(data.train)
-    return Pace(loading, copying, per_token * phase.tokens / examples, per_read_token * tokens, items, tokens)
+    return Pace(
+        loading,
+        copying,
+        training=per_token * phase.tokens / examples,
+        reading=per_read_token * tokens,
+        items=items,
+        tokens=tokens,
+        layers=data.model.layers,
+        kept_tokens=KEPT_BYTES / (4 * data.model.width) if has_fast_path(training.model.config) else 0,
+    )
 
 
 def _tokens(items: Sequence[Item]) -> int:

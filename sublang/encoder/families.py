@@ -47,6 +47,14 @@ def last_hidden(body: Any, batch: Batch, run: Runner, call: Call) -> torch.Tenso
     """The final hidden states at the read positions, [reads, hidden]."""
     family = FAMILIES[body.config.model_type]
     embedded = family.embed(body, batch)
+    return family.finish(body, through_layers(body, batch, embedded, range(len(embedded.layers)), run, call))
+
+
+def through_layers(
+    body: Any, batch: Batch, embedded: Embedded, numbers: range, run: Runner, call: Call
+) -> torch.Tensor:
+    """Pass `embedded.hidden` through these layers. The top layer gives [reads, hidden], any other [tokens, hidden]."""
+    family = FAMILIES[body.config.model_type]
     layers = list(embedded.layers)
     windows = windows_of(body.config)
     attention = cache(partial(Attention, batch))
@@ -66,10 +74,10 @@ def last_hidden(body: Any, batch: Batch, run: Runner, call: Call) -> torch.Tenso
         return hidden, attention(read_only, windows[number])(query, key, value, rate)
 
     state: Tensors = (embedded.hidden,)
-    for number in range(len(layers)):
+    for number in numbers:
         state = run(partial(block, number), *state)
     hidden, mixed = state
-    return family.finish(body, call(family.after, layers[-1], mixed, hidden))
+    return call(family.after, layers[numbers[-1]], mixed, hidden)
 
 
 def _between(family: Family, below: Any, layer: Any, mixed: torch.Tensor, hidden: torch.Tensor, *rest: Any) -> Tensors:

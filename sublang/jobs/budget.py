@@ -17,6 +17,7 @@ _FEWEST_STEPS = 20
 _MOST_TASK_SHARE = 0.25
 _SHORT_STEPS = 104  # of a fine-tune, with which a large encoder learns 200 labels
 _SHORT_RATE = 1e-4
+_FROZEN_RATE = 2e-4  # with the lower half frozen
 _FOLDS = 3
 _SPENT = 0.97  # of the time, at most, since the estimate has an error
 
@@ -42,7 +43,9 @@ class Budget:
     passages: int = 0
     epochs: int | None = None
     learning_rate: float | None = None
+    frozen_layers: int | None = None
     teacher_epochs: int | None = None
+    teacher_frozen_layers: int | None = None
     teacher_seeds: int | None = None
     seeds: int = 1
     train_size: int | None = None
@@ -80,6 +83,7 @@ class Budget:
         keys: dict[str, Any] = {"seeds": self.seeds, "epochs": self.epochs, "patience": None}
         optional = {
             "learning_rate": self.learning_rate,
+            "frozen_layers": self.frozen_layers,
             "train_size": self.train_size,
             "folds": self.folds,
             "refit": self.refit,
@@ -92,7 +96,8 @@ class Budget:
                 "teacher": list(self.teachers),
                 "teacher_seeds": self.teacher_seeds or 1,
                 "teacher_epochs": self.teacher_epochs,
-                "teacher_rate": _SHORT_RATE,
+                "teacher_frozen_layers": self.teacher_frozen_layers,
+                "teacher_rate": _short_rate(self.teacher_frozen_layers),
             }
         return keys
 
@@ -106,6 +111,7 @@ class Means:
     is_given: bool  # whether `model` must be the base
     has_gpu: bool
     text_tokens: int
+    large_layers: int = 0  # the fewest that one of them has
     examples: int = 0  # to train on
     epoch_steps: int = 0
     self_trains: bool = False
@@ -163,12 +169,18 @@ def _cut_down(budget: Budget, means: Means, fits: Callable[[Budget], bool]) -> B
 def _with_large_encoders(budget: Budget, means: Means, epochs: int) -> Iterator[Budget]:
     """The ways to use them, the best first. On a GPU one is the base. On a CPU it teaches, if there is the time."""
     counts = range(len(means.large), 0, -1)
+    frozen = None if means.has_gpu else means.large_layers // 2 or None
     if means.self_trains and (means.is_given or not means.has_gpu):
         for count in counts:
-            yield replace(budget, teachers=means.large[:count], teacher_epochs=epochs, passages=1000)
+            teachers = means.large[:count]
+            yield replace(budget, teachers=teachers, teacher_epochs=epochs, teacher_frozen_layers=frozen, passages=1000)
     if not means.is_given:
         for count in counts:
-            yield replace(budget, models=means.large[:count], learning_rate=_SHORT_RATE)
+            yield replace(budget, models=means.large[:count], frozen_layers=frozen, learning_rate=_short_rate(frozen))
+
+
+def _short_rate(frozen_layers: int | None) -> float:
+    return _FROZEN_RATE if frozen_layers else _SHORT_RATE
 
 
 def _improvements(means: Means, short: int) -> Iterator[Callable[[Budget], Budget]]:
@@ -195,9 +207,11 @@ def _improvements(means: Means, short: int) -> Iterator[Callable[[Budget], Budge
     yield from map(passages, (2500, 3000, 4000))
     for epochs in range(short, longer):
         yield where(lambda budget: budget.teachers, teacher_epochs=epochs + 1)
+    yield setting(teacher_frozen_layers=None)
+    yield where(lambda budget: budget.frozen_layers, frozen_layers=None, learning_rate=_SHORT_RATE)
     for epochs in range(longer, default_epochs(means.epoch_steps)):
         yield setting(epochs=epochs)
-    yield setting(epochs=None, learning_rate=None)
+    yield setting(epochs=None, learning_rate=None, frozen_layers=None)
     # A better score of it. In cross-validation a race or steering could score only the few dev examples.
     yield setting(seeds=2)
     yield where(lambda budget: means.small_test and not budget.races, folds=_FOLDS)

@@ -162,6 +162,7 @@ def _plan(
         task_tokens = sum(len(text) for example in train for text in example.texts) / _CHARACTERS_PER_TOKEN
         means = replace(
             means,
+            large_layers=min((encoder.layers for encoder in machine.large), default=0),
             examples=len(train),
             epoch_steps=machine.epoch_steps(),
             self_trains=_learns_from_documents(task.splits),

@@ -50,6 +50,7 @@ GROUPS = {
     "batch_size": [[4], [8]],
     "head_rate": [[1.0], [10.0]],
     "layer_decay": [[1.0], [0.8]],
+    "frozen_layers": [[None], [1]],
     "warmup": [[0.0], [0.1]],
     "weight_decay": [[0.0], [0.01]],
     "mlm_weight": [[0.0], [1.0]],

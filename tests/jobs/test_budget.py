@@ -18,16 +18,17 @@ from sublang.storage.models import find_model
 from tests import tiny
 from tests.jobs.test_best import rows_of
 
-LAPTOP = Means("small", ("a", "b", "c"), False, False, 3_000_000, examples=200, epoch_steps=13, self_trains=True)
+LAPTOP = Means("small", ("a", "b", "c"), False, False, 3_000_000, 12, examples=200, epoch_steps=13, self_trains=True)
 
 
 def cost(budget):
     """Seconds, roughly as on one core."""
     epochs = (budget.epochs or 20) * (budget.train_size or 200) / 200
-    base = 3 * epochs * (1 if budget.models == ("small",) else 5)
+    base = 3 * epochs * (1 if budget.models == ("small",) else 5) / (2 if budget.frozen_layers else 1)
     student = budget.passages / 25
     seeds = budget.seeds * (base * (2 if budget.steps else 1) + student) * (budget.folds or 1)
     teacher = 15 * (budget.teacher_epochs or 20) * (budget.teacher_seeds or 1) if budget.teachers else 0
+    teacher /= 2 if budget.teacher_frozen_layers else 1
     race = 10 * len(budget.models + budget.teachers) * budget.races
     return 20 + seeds + teacher + race + budget.steps + student * budget.refit + 50 * budget.steer
 
@@ -58,6 +59,18 @@ def test_time_goes_to_the_teacher_then_to_distillation_and_only_then_to_seeds():
     assert five.teachers == LAPTOP.large and five.passages and not five.steps and five.seeds == 1
     assert (twenty.objective, twenty.steps, twenty.seeds) == ("distil", 500, 1)
     assert hour.steps == 500 and hour.seeds >= 3
+
+
+def test_on_a_cpu_a_large_encoder_is_half_frozen_until_there_is_time_to_spare():
+    def keys(seconds, **changes):
+        return Finetune.model_validate(spend(seconds, replace(LAPTOP, **changes), cost).finetune_keys())
+
+    short, long = keys(300), keys(3600)
+    assert (short.self_training.teacher_frozen_layers, short.self_training.teacher_rate) == (6, 2e-4)
+    assert (long.self_training.teacher_frozen_layers, long.self_training.teacher_rate) == (None, 1e-4)
+    assert short.frozen_layers is None  # the student's
+    assert [keys(seconds, self_trains=False).frozen_layers for seconds in (60, 130, 3600)] == [None, 6, None]
+    assert keys(200, has_gpu=True).frozen_layers is None
 
 
 def test_a_large_encoder_is_the_base_on_a_gpu_or_where_it_cannot_teach():
