@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Literal
 
 from sublang.config.finetuning import FEWEST_EPOCHS, MOST_EPOCHS, default_epochs
@@ -169,13 +170,14 @@ def _cut_down(budget: Budget, means: Means, fits: Callable[[Budget], bool]) -> B
 def _with_large_encoders(budget: Budget, means: Means, epochs: int) -> Iterator[Budget]:
     """The ways to use them, the best first. On a GPU one is the base. On a CPU it teaches, if there is the time."""
     counts = range(len(means.large), 0, -1)
-    frozen = None if means.has_gpu else means.large_layers // 2 or None
+    may_freeze = means.self_trains and not means.has_gpu  # on relations, a small encoder that learns whole did as well
+    freezings = (None, means.large_layers // 2 or None) if may_freeze else (None,)
     if means.self_trains and (means.is_given or not means.has_gpu):
-        for count in counts:
+        for frozen, count in product(freezings, counts):
             teachers = means.large[:count]
             yield replace(budget, teachers=teachers, teacher_epochs=epochs, teacher_frozen_layers=frozen, passages=1000)
     if not means.is_given:
-        for count in counts:
+        for frozen, count in product(freezings, counts):
             yield replace(budget, models=means.large[:count], frozen_layers=frozen, learning_rate=_short_rate(frozen))
 
 
@@ -207,8 +209,6 @@ def _improvements(means: Means, short: int) -> Iterator[Callable[[Budget], Budge
     yield from map(passages, (2500, 3000, 4000))
     for epochs in range(short, longer):
         yield where(lambda budget: budget.teachers, teacher_epochs=epochs + 1)
-    yield setting(teacher_frozen_layers=None)
-    yield where(lambda budget: budget.frozen_layers, frozen_layers=None, learning_rate=_SHORT_RATE)
     for epochs in range(longer, default_epochs(means.epoch_steps)):
         yield setting(epochs=epochs)
     yield setting(epochs=None, learning_rate=None, frozen_layers=None)
@@ -220,6 +220,9 @@ def _improvements(means: Means, short: int) -> Iterator[Callable[[Budget], Budge
     yield where(lambda budget: budget.teachers and budget.passages, teacher_seeds=2)
     for seeds in range(4, 11):
         yield setting(seeds=seeds)
+    # What is too little for another seed
+    for count in range(5000, 12_001, 1000):
+        yield where(lambda budget: budget.passages, passages=count)
 
 
 def _pretrained(budget: Budget, means: Means, share: float) -> Budget:

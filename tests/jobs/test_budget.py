@@ -61,16 +61,20 @@ def test_time_goes_to_the_teacher_then_to_distillation_and_only_then_to_seeds():
     assert hour.steps == 500 and hour.seeds >= 3
 
 
-def test_on_a_cpu_a_large_encoder_is_half_frozen_until_there_is_time_to_spare():
+def test_on_a_cpu_a_large_encoder_is_half_frozen_only_if_it_would_not_fit_otherwise():
     def keys(seconds, **changes):
         return Finetune.model_validate(spend(seconds, replace(LAPTOP, **changes), cost).finetune_keys())
 
-    short, long = keys(300), keys(3600)
+    short, long = keys(190), keys(300)
     assert (short.self_training.teacher_frozen_layers, short.self_training.teacher_rate) == (6, 2e-4)
     assert (long.self_training.teacher_frozen_layers, long.self_training.teacher_rate) == (None, 1e-4)
     assert short.frozen_layers is None  # the student's
-    assert [keys(seconds, self_trains=False).frozen_layers for seconds in (60, 130, 3600)] == [None, 6, None]
-    assert keys(200, has_gpu=True).frozen_layers is None
+    assert (keys(130).frozen_layers, keys(130).learning_rate) == (6, 2e-4)
+    assert keys(130, has_gpu=True).frozen_layers is keys(130, self_trains=False).frozen_layers is None
+
+
+def test_time_that_is_too_little_for_a_seed_buys_passages():
+    assert max(spend(seconds, LAPTOP, cost).passages for seconds in range(1200, 3600, 100)) > 4000
 
 
 def test_a_large_encoder_is_the_base_on_a_gpu_or_where_it_cannot_teach():
