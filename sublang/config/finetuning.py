@@ -56,7 +56,7 @@ class Finetune(Section):
     head_rate: float = Field(10.0, gt=0, description="The new output layer learns this many times as fast.")
     layer_decay: float = Field(1.0, gt=0, le=1, description="Each layer learns at this share of the next one's rate.")
     frozen_layers: int | None = Field(
-        None, gt=0, description="Leave the embeddings and this many lower layers alone. Half of them halves the time."
+        None, gt=0, description="Leave the embeddings and this many lower layers alone, to save time on a CPU."
     )
     warmup: float = Field(0.1, ge=0, le=1, description="The share of steps over which the rate rises. It then falls.")
     weight_decay: float = Field(0.01, ge=0, description="AdamW's decay, on matrices only.")

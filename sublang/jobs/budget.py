@@ -220,9 +220,6 @@ def _improvements(means: Means, short: int) -> Iterator[Callable[[Budget], Budge
     yield where(lambda budget: budget.teachers and budget.passages, teacher_seeds=2)
     for seeds in range(4, 11):
         yield setting(seeds=seeds)
-    # What is too little for another seed
-    for count in range(5000, 12_001, 1000):
-        yield where(lambda budget: budget.passages, passages=count)
 
 
 def _pretrained(budget: Budget, means: Means, share: float) -> Budget:

@@ -1,5 +1,6 @@
 """Frozen lower layers: a text passes through them once, and what is kept changes no result."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,11 @@ from sublang.encoder.batch import pack
 from sublang.encoder.forward import Encoder
 from sublang.encoder.load import depths_of, load_model
 from sublang.encoder.row import Row
+from sublang.eval.data.benchmark import load_benchmark
+from sublang.eval.data.splits import read_splits
 from sublang.eval.scoring.metrics import official_score
+from sublang.finetune.selection.candidates import line_up
+from sublang.finetune.selection.data import Data
 from sublang.finetune.training.timing import Pace
 from sublang.storage.models import find_model
 from tests import tiny
@@ -69,6 +74,23 @@ def test_only_the_weights_above_them_move(model_of, family):
     training, (before, after) = trained(model_of(family), frozen_layers=1)
     moved = {depth for name, depth in depths_of(training.model).items() if not torch.equal(before[name], after[name])}
     assert min(moved) == 2
+
+
+def test_a_fine_tune_passes_each_text_through_them_once(bert):
+    training, _ = trained(bert, 0, frozen_layers=1)
+    passes = counted_tokens(training.runner.encoder)
+    items = training.task.encode(splits_of("classify").train[:8], Counter())
+    for _ in range(3):
+        training.step(training.task, items, 1e-3)
+    assert passes == [sum(item.tokens for item in items)]
+
+
+def test_the_teachers_key_freezes_the_teacher_alone(bert):
+    benchmark, model = load_benchmark(str(tiny.DEMO / "classify.yaml")), find_model(str(bert))
+    settings = Finetune(self_training={"teacher": str(bert), "teacher_frozen_layers": 1})
+    data = replace(Data.of(benchmark, read_splits(benchmark), settings), teachers=[model])
+    found = {candidate.role: candidate.resolved.frozen_layers for candidate in line_up(data, {"base": model})}
+    assert found == {"encoder": None, "teacher": 1, "student": None}
 
 
 @pytest.mark.slow

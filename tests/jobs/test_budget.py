@@ -73,10 +73,6 @@ def test_on_a_cpu_a_large_encoder_is_half_frozen_only_if_it_would_not_fit_otherw
     assert keys(130, has_gpu=True).frozen_layers is keys(130, self_trains=False).frozen_layers is None
 
 
-def test_time_that_is_too_little_for_a_seed_buys_passages():
-    assert max(spend(seconds, LAPTOP, cost).passages for seconds in range(1200, 3600, 100)) > 4000
-
-
 def test_a_large_encoder_is_the_base_on_a_gpu_or_where_it_cannot_teach():
     for means in (replace(LAPTOP, has_gpu=True), replace(LAPTOP, self_trains=False)):
         assert spend(3600, means, cost).models == LAPTOP.large
