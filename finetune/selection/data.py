@@ -101,10 +101,12 @@ def _read(benchmark: Benchmark, settings: Finetune, models: Sequence[ModelFiles]
         console.warn(f"{benchmark.name}: {warning}")
     for model in (*models, *teachers):
         model.check_length(settings.max_length or 0, f"{benchmark.name}: finetune.max_length")
-    _check_frozen_layers("finetune.frozen_layers", settings.frozen_layers, [*models, *teachers])
-    if self_training:
+    _check_frozen_layers("finetune.frozen_layers", settings.frozen_layers, models)
+    if self_training and self_training.teacher_frozen_layers:
         key = "finetune.self_training.teacher_frozen_layers"
         _check_frozen_layers(key, self_training.teacher_frozen_layers, teachers)
+    else:
+        _check_frozen_layers("finetune.frozen_layers", settings.frozen_layers, teachers)
     return replace(Data.of(benchmark, splits, settings), teachers=teachers, skipped_teachers=skipped)
 
 

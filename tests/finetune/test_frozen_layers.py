@@ -13,11 +13,12 @@ from sublang.encoder.batch import pack
 from sublang.encoder.forward import Encoder
 from sublang.encoder.load import depths_of, load_model
 from sublang.encoder.row import Row
+from sublang.errors import SublangError
 from sublang.eval.data.benchmark import load_benchmark
 from sublang.eval.data.splits import read_splits
 from sublang.eval.scoring.metrics import official_score
 from sublang.finetune.selection.candidates import line_up
-from sublang.finetune.selection.data import Data
+from sublang.finetune.selection.data import Data, read_data
 from sublang.finetune.training.timing import Pace
 from sublang.storage.models import find_model
 from tests import tiny
@@ -117,3 +118,15 @@ def test_freezing_every_layer_is_refused_by_its_key(cli, workdir, bert, model_of
     said = cli("run", recipe, "--out", "run", f"--set=finetune.{key}=2", status=2).err
     assert f"finetune.{key}: " in said and "none would learn" in said
     assert not (workdir / "run/corpus").exists()
+
+
+def test_a_shallow_teacher_is_checked_against_the_key_that_freezes_it(bert, tmp_path):
+    benchmarks = [load_benchmark(str(tiny.DEMO / "classify.yaml"))]
+    deep = [find_model(str(tiny.save_model(tmp_path / "deep", num_hidden_layers=4)))]
+    teaching = {"teacher": str(bert)}
+
+    with pytest.raises(SublangError, match=r"^finetune\.frozen_layers: .* has 2 layers"):
+        read_data(benchmarks, Finetune(frozen_layers=3, self_training=teaching), deep, has_corpus=True)
+    settings = Finetune(frozen_layers=3, self_training=teaching | {"teacher_frozen_layers": 1})
+    (data,) = read_data(benchmarks, settings, deep, has_corpus=True)
+    assert [teacher.name for teacher in data.teachers] == [str(bert)]
