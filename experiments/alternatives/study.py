@@ -54,6 +54,10 @@ def unit_of(found: Record) -> str:
     return f"{found.benchmark}/{found.system}/{found.seed}"
 
 
+def run_folder(task: Path, seconds: int, seed: int) -> Path:
+    return task.with_name(f"sublang-{seconds}-{seed}")
+
+
 def run_unit(unit: str, folder: Path, corpora: Path, seconds: float = SECONDS) -> Record:
     name, system, seed = unit.split("/")
     path = TASKS[name].write(folder)
@@ -77,7 +81,7 @@ def run_unit(unit: str, folder: Path, corpora: Path, seconds: float = SECONDS) -
 def _run_sublang(task: Path, corpora: Path, seconds: int, seed: int) -> tuple[float, list[Any], float]:
     """A stopped unit is removed by hand, since a resumed run would have had more time."""
     benchmark = load_benchmark(str(task))
-    out = task.with_name(f"sublang-{seconds}-{seed}")
+    out = run_folder(task, seconds, seed)
     recipe = out.with_suffix(".yaml")
     keys = benchmark.model_dump(include={"dev", "test", "metric", "multilabel", "positive", "unseen_labels"})
     labels = ["--labels", benchmark.train, "--kind", benchmark.kind]
