@@ -46,6 +46,7 @@ nav:
       - MLflow's names: reference/mlflow.md
       - Environment variables: reference/environment.md
   - Measurements:
+      - Against the alternatives: measurements/alternatives.md
       - Does pretraining help?: measurements/results.md
       - Pretraining settings: measurements/pretraining.md
       - Fine-tuning scores: measurements/scores.md

@@ -101,3 +101,35 @@ def test_sublang_is_compared_with_each_tasks_own_best_peer(program, tmp_path):
     records[0] = replace(records[0], precision="bf16")
     with pytest.raises(SystemExit, match="different precisions"):
         list(table.Comparison(records).tables())
+
+
+def test_a_systems_time_is_held_against_its_own_limit(program):
+    table = program("experiments.alternatives.table")
+    records = []
+    for unit in table.all_units():
+        task, system, seed = unit.split("/")
+        records.append(table.Record(task, system, int(seed), "accuracy", [], seconds=900 if seed == "0" else 450))
+    *_, whole, half = table.Comparison(records).times()
+    assert whole == "| `sublang` | 50% | 75% | 100% | 8 of 16 |"
+    assert half == "| `sublang-half` | 100% | 150% | 200% | 8 of 16 |"
+
+
+@pytest.mark.slow
+def test_the_model_that_a_run_kept_is_timed_against_the_pipeline(program, monkeypatch, cli, workdir, bert):
+    speed = program("experiments.alternatives.speed")
+    monkeypatch.setattr(speed, "BERT", str(bert))
+    monkeypatch.setattr(speed, "ROUNDS", 1)
+    task = tiny.DEMO / "ner.yaml"
+    recipe = tiny.write_recipe(workdir, bert, {"steps": 0}, benchmarks=[str(task)])
+    cli("run", recipe, "--out", "out", "--set=finetune.seeds=1")
+    row = speed.measure(task, workdir / "out")
+    assert row["model"] == "base"
+    assert row["texts_per_second"] > 0 and row["times_as_fast"] > 0
+
+
+def test_the_manual_has_the_scores_of_the_kept_records(program):
+    table = program("experiments.alternatives.table")
+    _, _, *rows, _, _ = table.Comparison(table.read_records(table.KEPT)).tables()
+    page = (tiny.ROOT / "docs/measurements/alternatives.md").read_text()
+    assert len(rows) == len(table.TASKS)
+    assert not [row for row in rows if row not in page]

@@ -8,12 +8,13 @@ from statistics import fmean
 
 import numpy as np
 
-from experiments.alternatives.study import KEPT, OURS, SEEDS, TASKS, all_units, systems_of, unit_of
+from experiments.alternatives.study import KEPT, OURS, PEERS, SECONDS, SEEDS, TASKS, all_units, systems_of, unit_of
 from experiments.distillation.forest import draw
 from experiments.distillation.records import Record, read_records, write_records
 from sublang.eval.scoring.significance import Contrast, contrast, holm, pool, verdict
 
 PICTURE = Path("docs/pictures/alternatives.png")
+LEEWAY = 0.15  # of a system's time, either way
 PANELS = {
     "sublang": "sublang, against each task's best peer",
     "sublang-half": "The same, in half of the peer's time",
@@ -57,6 +58,17 @@ class Comparison:
                 f"{verdict(mean.difference, p)}. On its worst task, {worst:+.1f}."
             )
 
+    def times(self) -> Iterator[str]:
+        """What each system took of its time. The floor has no search to spend it on."""
+        yield "| system | least share of its time | mean | most | within 15% |"
+        yield "| --- | --- | --- | --- | --- |"
+        for system in (*PEERS, *OURS):
+            limit = OURS.get(system, SECONDS)
+            shares = [record.seconds / limit for record in self.records if record.system == system and record.seconds]
+            on_time = sum(abs(share - 1) <= LEEWAY for share in shares)
+            spread = " | ".join(f"{share:.0%}" for share in (min(shares), fmean(shares), max(shares)))
+            yield f"| `{system}` | {spread} | {on_time} of {len(shares)} |"
+
     def draw(self, picture: Path) -> None:
         draw({title: self.contrasts(system) for system, title in PANELS.items()}, picture)
 
@@ -72,7 +84,7 @@ def main() -> None:
         print(f"{len(left)} of {len(all_units())} units are left: {' '.join(left)}")
     else:
         comparison = Comparison(records)
-        print(*comparison.tables(), sep="\n")
+        print(*comparison.tables(), "", *comparison.times(), sep="\n")
         comparison.draw(PICTURE)
 
 
