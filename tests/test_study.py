@@ -119,12 +119,20 @@ def test_the_model_that_a_run_kept_is_timed_against_the_pipeline(program, monkey
     speed = program("experiments.alternatives.speed")
     monkeypatch.setattr(speed, "BERT", str(bert))
     monkeypatch.setattr(speed, "ROUNDS", 1)
+    alternate = speed.alternate
+
+    def at_known_rates(sides, rounds):
+        rates = {"sublang": [30], "pipeline": [12]}
+        return {name: replace(timed, rates=rates[name]) for name, timed in alternate(sides, rounds).items()}
+
+    monkeypatch.setattr(speed, "alternate", at_known_rates)
     task = tiny.DEMO / "ner.yaml"
     recipe = tiny.write_recipe(workdir, bert, {"steps": 0}, benchmarks=[str(task)])
     cli("run", recipe, "--out", "out", "--set=finetune.seeds=1")
     row = speed.measure(task, workdir / "out")
     assert row["model"] == "base"
-    assert row["texts_per_second"] > 0 and row["times_as_fast"] > 0
+    assert row["texts_per_second"] == 30
+    assert row["times_as_fast"] == 2.5
 
 
 def test_the_manual_has_the_scores_of_the_kept_records(program):
